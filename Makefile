@@ -1,0 +1,25 @@
+export CGO_ENABLED = 0
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+LDFLAGS = -s -w -X github.com/nodecast/nodecast/common/cli.version=$(VERSION)
+
+.PHONY: build test lint e2e bench clean
+
+build:
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./aggregator/cmd/nodecast ./agent/cmd/nodecast-agent
+
+test:
+	go test ./...
+
+lint:
+	golangci-lint run
+	go vet -tags e2e ./...
+
+e2e:
+	go test -tags e2e -count=1 -p 1 -timeout 60m ./packaging/e2e/...
+
+bench: build
+	go test -p 1 -run '^$$' -bench . -timeout 60m ./...
+
+clean:
+	rm -rf bin dist
