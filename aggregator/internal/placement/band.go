@@ -1,0 +1,137 @@
+// Package placement turns a ranking into advice that every scheduler shares: a
+// band for each node, and a choice of nodes for new work.
+package placement
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/nodecast/nodecast/aggregator/internal/fleet"
+	"github.com/nodecast/nodecast/common/hint"
+)
+
+// Band is how much a node should be avoided. Schedulers get bands, not risks:
+// nearly all risks are close to zero, so a linear scale would tell no nodes apart.
+type Band uint8
+
+// The bands, from best to worst.
+const (
+	Low      Band = iota // under half the typical risk
+	Typical              // also any node that is unknown, and every node of a stale ranking
+	Elevated             // twice the typical risk, aging, or not reporting
+	High                 // five times the typical risk
+	Avoid                // past the cut, running out within a day, down, or being worked on
+)
+
+func (b Band) String() string { return [...]string{"low", "typical", "elevated", "high", "avoid"}[b] }
+
+const (
+	// StaleAfter allows five missed re-rankings.
+	StaleAfter = 5 * time.Minute
+
+	elevatedRatio, highRatio = 2, 5
+	// Whatever the ratios, most of a fleet must stay usable.
+	elevatedShare, highShare = 3, 10 // at most one node in so many
+	// negligibleRisk is a daily risk of one failure in 27 years. A ratio
+	// between risks closer than this is not worth moving work for.
+	negligibleRisk = 1e-4
+	// silenceSample nodes, spread over the ranking, tell whether most are silent.
+	silenceSample = 101
+
+	unheard = fleet.Silent | fleet.Stopped
+)
+
+// Advice reads one snapshot at one time. It is cheap to make for each request.
+type Advice struct {
+	*fleet.Snapshot
+	// Stale says why the ranking cannot be trusted, or is empty.
+	Stale   string
+	typical float64 // the median risk
+}
+
+// Advise judges a snapshot as of now.
+func Advise(s *fleet.Snapshot, now time.Time) Advice {
+	a := Advice{Snapshot: s}
+	switch age := now.Sub(s.Time); {
+	case s.Time.IsZero() || s.Len() == 0:
+		a.Stale = "no node has been ranked yet"
+	case age > StaleAfter:
+		a.Stale = fmt.Sprintf("the ranking is %s old", age.Round(time.Second))
+	case mostlySilent(s):
+		a.Stale = "most nodes are not reporting"
+	default:
+		a.typical = s.At(s.Len() / 2).Risk()
+	}
+	return a
+}
+
+func mostlySilent(s *fleet.Snapshot) bool {
+	sample, silent := min(s.Len(), silenceSample), 0
+	for i := range sample {
+		if s.At(i * s.Len() / sample).Flags().Has(fleet.Silent) {
+			silent++
+		}
+	}
+	return 2*silent > sample
+}
+
+// Band is a ranked node's band. Maintenance counts even in a stale ranking,
+// since it is the operator's word and not a forecast.
+func (a Advice) Band(n fleet.Node) Band {
+	flags, risk := n.Flags(), n.Risk()
+	above := func(ratio float64, share int) bool {
+		return risk >= ratio*a.typical && risk-a.typical >= negligibleRisk && (n.Rank()-1)*share < a.Len()
+	}
+	switch {
+	case flags.Has(fleet.Maintenance):
+		return Avoid
+	case a.Stale != "":
+		return Typical
+	case n.Faulty(), n.State().Alarm(), flags.Has(fleet.Down | fleet.Rejuvenating):
+		return Avoid
+	case above(highRatio, highShare):
+		return High
+	case above(elevatedRatio, elevatedShare), n.State() == hint.Aging, flags.Has(unheard):
+		return Elevated
+	case elevatedRatio*risk < a.typical && a.typical-risk >= negligibleRisk:
+		return Low
+	}
+	return Typical
+}
+
+// BandOf is Band by name, for a node that may be unknown.
+func (a Advice) BandOf(name string) Band {
+	if n, ok := a.Find(name); ok {
+		return a.Band(n)
+	}
+	return Typical
+}
+
+// Reason says, for people, why the named node is in its band.
+func (a Advice) Reason(name string) string {
+	n, ok := a.Find(name)
+	switch {
+	case ok && n.Flags().Has(fleet.Maintenance):
+		return "in maintenance"
+	case a.Stale != "":
+		return a.Stale + ", so all nodes count as typical"
+	case !ok:
+		return "unknown to nodecast, so it counts as typical"
+	case n.Flags().Has(fleet.Down):
+		return "down"
+	case n.Flags().Has(fleet.Rejuvenating):
+		return "being rejuvenated"
+	case n.State() >= hint.Aging && n.Hint().Reason != "":
+		return n.State().String() + ": " + n.Hint().Reason
+	case n.State() >= hint.Aging:
+		return "its agent reports " + n.State().String()
+	case n.Flags().Has(unheard):
+		return "not reporting since " + n.LastSeen().Format(time.RFC3339)
+	}
+	reason := fmt.Sprintf("%.3g%% risk of failing within %g h, where %.3g%% is typical; rank %d of %d",
+		100*n.Risk(), a.Horizon.Hours(), 100*a.typical, n.Rank(), a.Len())
+	if n.Faulty() {
+		return "past the cut: " + reason
+	}
+	return reason
+}

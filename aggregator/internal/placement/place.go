@@ -1,0 +1,214 @@
+package placement
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"iter"
+	"math/rand/v2"
+	"slices"
+	"sort"
+
+	"github.com/nodecast/nodecast/aggregator/internal/fleet"
+)
+
+// Limits on a request.
+const (
+	MaxCount      = 10_000
+	MaxCandidates = 1_000_000
+)
+
+// Request asks for nodes to put new work on.
+type Request struct {
+	Count      *int              `json:"count,omitempty" minimum:"1" maximum:"10000" doc:"How many nodes; 1 if absent"`
+	Candidates []string          `json:"candidates,omitzero" maxItems:"1000000" doc:"Choose among these; among the whole fleet if absent"`
+	Selector   map[string]string `json:"selector,omitempty" doc:"Labels that a node must have"`
+	Spread     string            `json:"spread,omitempty" doc:"A label, such as rack, whose values should be used evenly"`
+}
+
+// UnmarshalJSON refuses unknown fields: a mistyped "candidates" must not open the whole fleet.
+func (r *Request) UnmarshalJSON(data []byte) error {
+	type fields Request
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode((*fields)(r))
+}
+
+// Choice is one node chosen.
+type Choice struct {
+	Node   string  `json:"node"`
+	Band   string  `json:"band" enum:"low,typical,elevated,high"`
+	Risk   float64 `json:"risk" doc:"The typical risk for an unknown node; 0 while the ranking is stale"`
+	Rank   int     `json:"rank,omitempty" doc:"Absent for an unknown node"`
+	Group  string  `json:"group,omitempty" doc:"Its value of the label spread over"`
+	Reason string  `json:"reason"`
+}
+
+// option is a node that could be chosen.
+type option struct {
+	node   fleet.Node
+	name   string // set only for a node that is unknown
+	cost   float32
+	group  int32
+	turn   int32 // how many of its group come before it
+	unsafe bool  // a last resort, which spreading does not promote
+}
+
+func cheaper(a, b option) int {
+	if a.unsafe != b.unsafe {
+		if a.unsafe {
+			return 1
+		}
+		return -1
+	}
+	return cmp.Or(cmp.Compare(a.turn, b.turn), cmp.Compare(a.cost, b.cost))
+}
+
+// Place chooses up to the count of nodes, best first, and none of the band
+// Avoid. Nodes of about the same risk come in a random order, so that callers
+// do not all go to one node.
+func (a Advice) Place(req Request, rng *rand.Rand) ([]Choice, error) {
+	count := 1
+	if req.Count != nil {
+		count = *req.Count
+	}
+	spread := a.Label(req.Spread)
+	switch {
+	case count < 1 || count > MaxCount:
+		return nil, fmt.Errorf("count must be from 1 to %d", MaxCount)
+	case len(req.Candidates) > MaxCandidates:
+		return nil, fmt.Errorf("%d candidates are more than the limit of %d", len(req.Candidates), MaxCandidates)
+	case req.Spread != "" && spread == nil && a.Len() > 0:
+		return nil, fmt.Errorf("no node has the label %q to spread over", req.Spread)
+	}
+	options := a.options(req, spread, rng)
+
+	// Only the first few of each group can be chosen: as many as turns are needed to fill the count.
+	turns := count
+	if spread != nil {
+		sizes := make([]int, spread.Codes())
+		for o := range options {
+			if !o.unsafe {
+				sizes[o.group]++
+			}
+		}
+		turns = 1 + sort.Search(count-1, func(i int) bool {
+			filled := 0
+			for _, size := range sizes {
+				filled += min(size, i+1)
+			}
+			return filled >= count
+		})
+	}
+	groups := make([]shortlist, spread.Codes())
+	for o := range options {
+		groups[o.group].offer(o, turns)
+	}
+	var best shortlist
+	for _, group := range groups {
+		for turn, o := range group.take(turns) {
+			o.turn = int32(turn)
+			best.offer(o, count)
+		}
+	}
+	choices := []Choice{}
+	for _, o := range best.take(count) {
+		choices = append(choices, a.describe(o, spread))
+	}
+	return choices, nil
+}
+
+// options yields the nodes that the request allows, with costs drawn anew on each pass.
+func (a Advice) options(req Request, spread *fleet.Label, rng *rand.Rand) iter.Seq[option] {
+	matches := a.selector(req.Selector)
+	// Adding the typical risk keeps a node of almost no risk from always
+	// winning. With a draw of up to twice the sum, any node no worse than
+	// typical can come first, and none over three times worse beats one.
+	cost := func(band Band, risk float64) float32 {
+		if a.Stale != "" {
+			risk = 0
+		}
+		if band >= Elevated {
+			risk = max(risk, 3*a.typical+negligibleRisk)
+		}
+		return float32(risk+a.typical+negligibleRisk) * (1 + rng.Float32())
+	}
+	return func(yield func(option) bool) {
+		offer := func(n fleet.Node) bool {
+			if !matches(n) {
+				return true
+			}
+			band := a.Band(n)
+			return band == Avoid || yield(option{
+				node: n, cost: cost(band, n.Risk()), group: int32(spread.Code(n)),
+				unsafe: band == High || band == Elevated && n.Flags().Has(unheard),
+			})
+		}
+		if req.Candidates == nil {
+			a.Unordered()(offer)
+			return
+		}
+		seen := make(map[string]bool, len(req.Candidates))
+		for _, name := range req.Candidates {
+			if name == "" || seen[name] {
+				continue
+			}
+			seen[name] = true
+			n, known := a.Find(name)
+			if known && !offer(n) || !known && len(req.Selector) == 0 && !yield(option{name: name, cost: cost(Typical, a.typical)}) {
+				return
+			}
+		}
+	}
+}
+
+func (a Advice) selector(wanted map[string]string) func(fleet.Node) bool {
+	type term struct {
+		label *fleet.Label
+		code  int
+	}
+	var terms []term
+	for name, value := range wanted {
+		code, ok := a.Label(name).Lookup(value)
+		if !ok {
+			return func(fleet.Node) bool { return false }
+		}
+		terms = append(terms, term{a.Label(name), code})
+	}
+	return func(n fleet.Node) bool {
+		return !slices.ContainsFunc(terms, func(t term) bool { return t.label.Code(n) != t.code })
+	}
+}
+
+func (a Advice) describe(o option, spread *fleet.Label) Choice {
+	c := Choice{Node: o.name, Risk: a.typical}
+	if o.name == "" {
+		c.Node, c.Rank, c.Group = o.node.Name(), o.node.Rank(), spread.Of(o.node)
+		if a.Stale == "" {
+			c.Risk = o.node.Risk()
+		}
+	}
+	c.Band, c.Reason = a.BandOf(c.Node).String(), a.Reason(c.Node)
+	return c
+}
+
+// shortlist keeps the k cheapest of the options offered, in memory that follows k.
+type shortlist struct {
+	kept []option
+	full bool // kept[k-1] is the dearest that can still be among them
+}
+
+func (s *shortlist) offer(o option, k int) {
+	if s.full && cheaper(o, s.kept[k-1]) >= 0 {
+		return
+	}
+	if s.kept = append(s.kept, o); len(s.kept) == 2*k {
+		s.kept, s.full = s.take(k), true
+	}
+}
+
+func (s *shortlist) take(k int) []option {
+	slices.SortFunc(s.kept, cheaper)
+	return s.kept[:min(k, len(s.kept))]
+}
