@@ -122,18 +122,6 @@ func (a Advice) Place(req Request, rng *rand.Rand) ([]Choice, error) {
 // options yields the nodes that the request allows, with costs drawn anew on each pass.
 func (a Advice) options(req Request, spread *fleet.Label, rng *rand.Rand) iter.Seq[option] {
 	matches := a.selector(req.Selector)
-	// Adding the typical risk keeps a node of almost no risk from always
-	// winning. With a draw of up to twice the sum, any node no worse than
-	// typical can come first, and none over three times worse beats one.
-	cost := func(band Band, risk float64) float32 {
-		if a.Stale != "" {
-			risk = 0
-		}
-		if band >= Elevated {
-			risk = max(risk, 3*a.typical+negligibleRisk)
-		}
-		return float32(risk+a.typical+negligibleRisk) * (1 + rng.Float32())
-	}
 	return func(yield func(option) bool) {
 		offer := func(n fleet.Node) bool {
 			if !matches(n) {
@@ -141,7 +129,7 @@ func (a Advice) options(req Request, spread *fleet.Label, rng *rand.Rand) iter.S
 			}
 			band := a.Band(n)
 			return band == Avoid || yield(option{
-				node: n, cost: cost(band, n.Risk()), group: int32(spread.Code(n)),
+				node: n, cost: a.cost(band, n.Risk(), rng), group: int32(spread.Code(n)),
 				unsafe: band == High || band == Elevated && n.Flags().Has(unheard),
 			})
 		}
@@ -156,11 +144,31 @@ func (a Advice) options(req Request, spread *fleet.Label, rng *rand.Rand) iter.S
 			}
 			seen[name] = true
 			n, known := a.Find(name)
-			if known && !offer(n) || !known && len(req.Selector) == 0 && !yield(option{name: name, cost: cost(Typical, a.typical)}) {
+			if known && !offer(n) || !known && len(req.Selector) == 0 && !yield(option{name: name, cost: a.cost(Typical, a.typical, rng)}) {
 				return
 			}
 		}
 	}
+}
+
+// cost orders nodes at random, but by risk. Those about as good as typical, or
+// better, cost under 1 and draw lots: one of no risk at all is eight times as
+// likely to come first as a typical one, so it does not get all the work. The
+// others follow by risk, shuffled only within a factor of two.
+func (a Advice) cost(band Band, risk float64, rng *rand.Rand) float32 {
+	const aboutTypical = 1.25
+	if a.Stale != "" {
+		return rng.Float32()
+	}
+	ratio := (risk + negligibleRisk) / (a.typical + negligibleRisk)
+	if band >= Elevated {
+		ratio = max(ratio, 2*elevatedRatio)
+	}
+	if ratio > aboutTypical {
+		return float32(ratio) * (1 + rng.Float32())
+	}
+	draw := rng.ExpFloat64() * (1 + ratio) * (1 + ratio) * (1 + ratio)
+	return float32(draw / (1 + draw))
 }
 
 func (a Advice) selector(wanted map[string]string) func(fleet.Node) bool {
