@@ -1,0 +1,79 @@
+package tree
+
+// blockHistogram holds the histograms of one block's numbers. It is all 0 between uses.
+// The padding keeps equal bins of different lanes out of each other's cache sets.
+type blockHistogram [lanes][MaxBins + 1 + 8]sums
+
+// add counts the rows, whose sums are given in the same order, in the chosen lanes.
+func (h *blockHistogram) add(block [][lanes]uint8, chosen []uint8, rows []uint32, each []sums) {
+	if len(chosen) == lanes {
+		h.addAll(block, rows, each)
+		return
+	}
+	for ; len(chosen) >= 4; chosen = chosen[4:] {
+		h.addFour(block, [4]uint8(chosen), rows, each)
+	}
+	each = each[:len(rows)]
+	for _, lane := range chosen {
+		lane %= lanes
+		for i, row := range rows {
+			h[lane][block[row][lane]] += each[i]
+		}
+	}
+}
+
+func (h *blockHistogram) addAll(block [][lanes]uint8, rows []uint32, each []sums) {
+	each = each[:len(rows)]
+	for i, row := range rows {
+		bins, s := &block[row], each[i]
+		h[0][bins[0]] += s
+		h[1][bins[1]] += s
+		h[2][bins[2]] += s
+		h[3][bins[3]] += s
+		h[4][bins[4]] += s
+		h[5][bins[5]] += s
+		h[6][bins[6]] += s
+		h[7][bins[7]] += s
+		h[8][bins[8]] += s
+		h[9][bins[9]] += s
+		h[10][bins[10]] += s
+		h[11][bins[11]] += s
+		h[12][bins[12]] += s
+		h[13][bins[13]] += s
+		h[14][bins[14]] += s
+		h[15][bins[15]] += s
+	}
+}
+
+func (h *blockHistogram) addFour(block [][lanes]uint8, chosen [4]uint8, rows []uint32, each []sums) {
+	a, b, c, d := uint(chosen[0])%lanes, uint(chosen[1])%lanes, uint(chosen[2])%lanes, uint(chosen[3])%lanes
+	ha, hb, hc, hd := &h[a], &h[b], &h[c], &h[d]
+	each = each[:len(rows)]
+	for i, row := range rows {
+		bins, s := &block[row], each[i]
+		ha[bins[a]] += s
+		hb[bins[b]] += s
+		hc[bins[c]] += s
+		hd[bins[d]] += s
+	}
+}
+
+// drain empties bins into running totals, and takes those from rest unless it is nil.
+func drain(bins, running, rest []sums) {
+	running = running[:len(bins)]
+	var total sums
+	if rest == nil {
+		for i, s := range bins {
+			total += s
+			running[i] = total
+		}
+	} else {
+		rest = rest[:len(bins)]
+		for i, s := range bins {
+			total += s
+			running[i] = total
+			rest[i] -= total
+		}
+	}
+	clear(bins)
+}
