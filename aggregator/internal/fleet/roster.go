@@ -48,6 +48,9 @@ type Directory struct {
 // Len is the number of nodes, retired ones included.
 func (d *Directory) Len() int { return len(d.names) }
 
+// LabelCount is the number of label names in the fleet.
+func (d *Directory) LabelCount() int { return len(d.labels) }
+
 // Name is a node's name.
 func (d *Directory) Name(id ID) string { return d.names[id] }
 
@@ -88,9 +91,6 @@ func (r *Roster) Add(name string) ID {
 	r.frozen = nil
 	return id
 }
-
-// LabelCount is the number of label names in the fleet.
-func (r *Roster) LabelCount() int { return len(r.labels) }
 
 // SetLabels replaces all of a node's labels with some that are sorted by name,
 // and reports whether that changed any.
