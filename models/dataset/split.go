@@ -1,0 +1,98 @@
+package dataset
+
+import (
+	"iter"
+	"slices"
+	"time"
+)
+
+// healthyPerFailed is the paper's sampling of healthy nodes, 1:20.
+const healthyPerFailed = 20
+
+// Cuts yields the rows of each cut in turn. The rows must be in order of cut.
+func Cuts(rows []Row) iter.Seq[[]Row] {
+	return func(yield func([]Row) bool) {
+		for rest := rows; len(rest) > 0; {
+			n := 1
+			for n < len(rest) && rest[n].Cut.Equal(rest[0].Cut) {
+				n++
+			}
+			if !yield(rest[:n]) {
+				return
+			}
+			rest = rest[n:]
+		}
+	}
+}
+
+// Failures is how many failures some rows stand for.
+func Failures(rows []Row) (failures float64) {
+	for i := range rows {
+		if rows[i].Failed {
+			failures += float64(rows[i].Weight)
+		}
+	}
+	return failures
+}
+
+// From gives the rows whose cut is at or after a time.
+func From(rows []Row, t time.Time) []Row {
+	i, _ := slices.BinarySearchFunc(rows, t, func(r Row, t time.Time) int { return r.Cut.Compare(t) })
+	return rows[i:]
+}
+
+// Split parts rows so that about a share of their failures lie in held, and
+// nothing in kept has seen them. Held is the later cuts, and cuts whose horizon
+// reaches into them are in neither part. Where history is too short to leave
+// kept two thirds of its due, held is other nodes.
+func Split(rows []Row, layout Layout, share float64) (kept, held []Row) {
+	total := Failures(rows)
+	due, start := share*total, len(rows)
+	for ; start > 0 && due > 0; start-- {
+		due -= Failures(rows[start-1 : start])
+	}
+	if start < len(rows) {
+		held = From(rows, rows[start].Cut)
+		kept = rows[:len(rows)-len(From(rows, held[0].Cut.Add(time.Second-layout.Horizon)))]
+		if Failures(kept) >= (1-share)*total*2/3 {
+			return kept, held
+		}
+	}
+	kept, held = nil, nil
+	for _, row := range rows {
+		// The row count makes a second split independent of the first.
+		if lot(row.name, -int32(len(rows))) < share {
+			held = append(held, row)
+		} else {
+			kept = append(kept, row)
+		}
+	}
+	return kept, held
+}
+
+// Balance keeps every failed row, and evenly spaced healthy ones up to 20 for
+// each, with weights raised to stand for the rest. It is for training only.
+func Balance(rows []Row) []Row {
+	failed := 0
+	for i := range rows {
+		if rows[i].Failed {
+			failed++
+		}
+	}
+	healthy, wanted := len(rows)-failed, failed*healthyPerFailed
+	if healthy <= wanted {
+		return rows
+	}
+	kept, credit := make([]Row, 0, failed+wanted), 0
+	for _, row := range rows {
+		if !row.Failed {
+			if credit += wanted; credit < healthy {
+				continue
+			}
+			credit -= healthy
+			row.Weight *= float32(healthy) / float32(wanted)
+		}
+		kept = append(kept, row)
+	}
+	return kept
+}
