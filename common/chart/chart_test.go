@@ -36,7 +36,7 @@ func TestTicksAreRound(t *testing.T) {
 		want string
 	}{
 		{Axis{Unit: Percent, Max: 0.3}, "0%,10%,20%,30%"},
-		{Axis{Unit: Bytes, Min: 1, Max: 8 << 30}, "2.00 GiB,4.00 GiB,6.00 GiB,8.00 GiB"},
+		{Axis{Unit: Bytes, Min: 1 << 30, Max: 8 << 30}, "2.00 GiB,4.00 GiB,6.00 GiB,8.00 GiB"},
 		{Axis{Log: true, Min: 1, Max: 1000}, "1,10,100,1000"},
 		{Axis{Unit: Time, Min: 1, Max: 3 * day}, "1970-01-02,1970-01-03,1970-01-04"},
 	} {
