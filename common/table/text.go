@@ -3,10 +3,12 @@ package table
 import (
 	"bufio"
 	"bytes"
+	"encoding/binary"
 	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
+	"math/bits"
 	"slices"
 
 	"github.com/klauspost/compress/gzip"
@@ -168,14 +170,7 @@ func (s *textSource) repeatsHeader() bool {
 func (s *textSource) split(row []byte) error {
 	cells := s.cells[:0]
 	if bytes.IndexByte(row, '"') < 0 {
-		start, separator := 0, s.separator
-		for i, c := range row {
-			if c == separator {
-				cells = append(cells, row[start:i])
-				start = i + 1
-			}
-		}
-		s.cells = append(cells, row[start:])
+		s.cells = cut(cells, row, s.separator)
 		return nil
 	}
 	s.quoted = append(s.quoted[:0], row...)
@@ -192,6 +187,26 @@ func (s *textSource) split(row []byte) error {
 	}
 	s.cells = cells
 	return err
+}
+
+// cut appends the pieces of row between separators. It tests eight bytes at
+// once, because a branch for each byte is mispredicted at every cell's end.
+func cut(cells [][]byte, row []byte, separator byte) [][]byte {
+	const ones, low7 = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
+	start, i := 0, 0
+	for ; i+8 <= len(row); i += 8 {
+		x := binary.LittleEndian.Uint64(row[i:]) ^ ones*uint64(separator)
+		for zeros := ^(x&low7 + low7 | x | low7); zeros != 0; zeros &= zeros - 1 {
+			end := i + bits.TrailingZeros64(zeros)/8
+			cells, start = append(cells, row[start:end]), end+1
+		}
+	}
+	for ; i < len(row); i++ {
+		if row[i] == separator {
+			cells, start = append(cells, row[start:i]), i+1
+		}
+	}
+	return append(cells, row[start:])
 }
 
 // endsInQuotes reports whether a quoted cell runs on past this line. A quote
