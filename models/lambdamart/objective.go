@@ -34,13 +34,10 @@ func (d Data) differentiateLogistic(scores []float32, out tree.Targets) {
 	})
 }
 
-// pairs is the ranking objective. For rows i and j of one query, i the more relevant,
-//
-//	λ = wᵢwⱼ |ΔNDCG| ρ, where ρ = 1/(1+exp(sᵢ-sⱼ)),
-//
-// pulls i up and j down, and adds λ(1-ρ) to the curvature of both. When
-// normalised, λ is divided by the gap between the scores, and a query whose λs
-// total S is scaled by log2(1+S)/S, so that no query drowns the others.
+// pairs is the ranking objective: each pair of a query's rows pulls by the change
+// in NDCG if it were swapped, as tree.Ranking sets out. When normalised, that λ
+// is divided by the gap between the scores, and a query whose rows' λs total S
+// is scaled by log2(1+S)/S, so that no query drowns the others.
 type pairs struct {
 	Data
 	truncation int
@@ -53,20 +50,13 @@ type pairs struct {
 type query struct {
 	order    []uint64 // rows in the lower half, by falling score; ties stay as they were, at first shuffled
 	perIdeal float32  // one over the DCG of the best order
-	lowest   float32  // the gain of its lowest grade
-}
-
-// ranked is a row at its place in a query.
-type ranked struct {
-	score, odds, gain, discount, weight float32
-	pull, curvature                     float32
+	lowest   uint8    // its lowest grade
 }
 
 type workspace struct {
+	tree.Ranking
 	spare    []uint64
-	rows     []ranked
-	relevant []int32 // the ranks of the rows above the lowest grade
-	all      []int32 // every rank
+	relevant []int // the ranks of the rows above the lowest grade
 }
 
 func gain(relevance uint8) float32 { return float32(int(1)<<relevance - 1) }
@@ -99,7 +89,7 @@ func newPairs(d Data, o Options, random *rand.Rand) *pairs {
 			for i, j := range random.Perm(size) {
 				order[i] = uint64(from + j)
 			}
-			p.queries = append(p.queries, query{order, 1 / ideal, gain(grades[0])})
+			p.queries = append(p.queries, query{order, 1 / ideal, grades[0]})
 		}
 		from += size
 	}
@@ -107,78 +97,61 @@ func newPairs(d Data, o Options, random *rand.Rand) *pairs {
 }
 
 func (p *pairs) differentiate(scores []float32, out tree.Targets) {
-	const stepsPerRow = 50
+	const stepsPerRow = 30
 	tree.Each(min(tree.Workers(stepsPerRow*p.Rows), len(p.spaces)), len(p.queries), func(worker, i int) {
 		q, w := &p.queries[i], &p.spaces[worker]
-		rows := p.rank(q, w, scores)
-		// The gap's floor keeps near ties from dominating. With all scores equal there are no gaps to go by.
-		floor, slope := float32(1), float32(0)
-		if p.normalised && rows[0].score != rows[len(rows)-1].score {
-			floor, slope = 0.01, 1
-		}
-		total, relevant := 0.0, w.relevant
-		for rank := range min(p.truncation, len(rows)) {
-			// Nearly all rows have the lowest grade, and need meet only the few that do not.
-			partners := relevant
-			if rows[rank].gain > q.lowest {
-				relevant, partners = relevant[1:], w.all[rank+1:len(rows)]
-			}
-			total += float64(meet(&rows[rank], rows, partners, q.perIdeal, floor, slope))
-		}
+		p.rank(q, w, scores)
+		total := p.meet(q, w)
 		scale := float32(1)
 		if p.normalised && total > 0 {
 			scale = float32(math.Log1p(2*total) / math.Ln2 / (2 * total))
 		}
 		for rank, item := range q.order {
-			out.Pull[uint32(item)], out.Curvature[uint32(item)] = scale*rows[rank].pull, scale*rows[rank].curvature
+			out.Pull[uint32(item)], out.Curvature[uint32(item)] = scale*w.Pull[rank], scale*w.Curvature[rank]
 		}
 	})
 }
 
-// rank sorts a query's rows by falling score.
-func (p *pairs) rank(q *query, w *workspace, scores []float32) []ranked {
-	for len(w.all) < len(q.order) {
-		w.all, w.rows, w.spare = append(w.all, int32(len(w.all))), append(w.rows, ranked{}), append(w.spare, 0)
-	}
+// rank lays out a query's rows by falling score.
+func (p *pairs) rank(q *query, w *workspace, scores []float32) {
 	for i, item := range q.order {
 		q.order[i] = uint64(^tree.Key(scores[uint32(item)]))<<32 | uint64(uint32(item))
 	}
+	w.spare = slices.Grow(w.spare, len(q.order))
 	tree.SortHigh(q.order, w.spare)
-	const reach = 60 // of a score below the best, within which its odds are a normal float32
-	rows, best := w.rows[:len(q.order)], scores[uint32(q.order[0])]
+	w.Reset(len(q.order))
 	w.relevant = w.relevant[:0]
+	copy(w.Discount, p.discount)
+	const reach = 60 // of a score below the best, within which its odds are a normal float32
+	best := scores[uint32(q.order[0])]
 	for rank, item := range q.order {
 		row := uint32(item)
-		rows[rank] = ranked{
-			score: scores[row], odds: float32(math.Exp(float64(max(scores[row]-best, -reach)))),
-			gain: gain(p.Relevance[row]), discount: p.discount[rank], weight: p.Weight[row],
-		}
-		if rows[rank].gain > q.lowest {
-			w.relevant = append(w.relevant, int32(rank))
+		w.Score[rank], w.Odds[rank] = scores[row], float32(math.Exp(float64(max(scores[row]-best, -reach))))
+		w.Gain[rank], w.Weight[rank] = gain(p.Relevance[row])*q.perIdeal, p.Weight[row]
+		if p.Relevance[row] > q.lowest {
+			w.relevant = append(w.relevant, rank)
 		}
 	}
-	return rows
 }
 
-// meet adds the pairs of one row with partners that rank below it, and returns the sum of their λs.
-func meet(upper *ranked, rows []ranked, partners []int32, perIdeal, floor, slope float32) (total float32) {
-	u := *upper
-	weight := u.weight * perIdeal
-	for _, rank := range partners {
-		lower := &rows[rank]
-		// change is positive if the upper row is the more relevant, and 0 for equal grades.
-		change := (u.gain - lower.gain) * (u.discount - lower.discount) * weight * lower.weight / (floor + slope*(u.score-lower.score))
-		swapped := lower.odds / (u.odds + lower.odds)
-		pull, curvature := change*swapped, change*swapped*(1-swapped)
-		if change < 0 {
-			pull, curvature = change-pull, -curvature
-			total -= pull
-		} else {
-			total += pull
-		}
-		u.pull, u.curvature = u.pull+pull, u.curvature+curvature
-		lower.pull, lower.curvature = lower.pull-pull, lower.curvature+curvature
+// meet adds every pair that has a row within the truncation, and returns the sum of their λs.
+func (p *pairs) meet(q *query, w *workspace) (total float64) {
+	// The gap's floor keeps near ties from dominating. With all scores equal there are no gaps to go by.
+	floor, slope := float32(1), float32(0)
+	if p.normalised && w.Score[0] != w.Score[len(q.order)-1] {
+		floor, slope = 0.01, 1
 	}
-	*upper = u
+	below := w.relevant
+	for upper := 0; upper < min(p.truncation, len(q.order)) && len(below) > 0; upper++ {
+		if upper == below[0] {
+			below = below[1:]
+			total += float64(w.MeetAll(upper, floor, slope))
+			continue
+		}
+		// Nearly all rows have the lowest grade, and need meet only the few that do not.
+		for _, lower := range below {
+			total += float64(w.Meet(upper, lower, floor, slope))
+		}
+	}
 	return total
 }

@@ -24,6 +24,10 @@ func (h *blockHistogram) add(block [][lanes]uint8, chosen []uint8, rows []uint32
 
 func (h *blockHistogram) addAll(block [][lanes]uint8, rows []uint32, each []sums) {
 	each = each[:len(rows)]
+	if avx2 && len(rows) > 0 {
+		addAllAVX2((*int64)(&h[0][0]), &block[0][0], &rows[0], (*int64)(&each[0]), len(rows))
+		return
+	}
 	for i, row := range rows {
 		bins, s := &block[row], each[i]
 		h[0][bins[0]] += s

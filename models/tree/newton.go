@@ -149,40 +149,6 @@ func (r *Regressor) searchNumber(b *bud, feature int, running []sums, best *spli
 	}
 }
 
-// scan returns the bin after which a split gains most, or 0 if none gains more
-// than floor. The left side of a split after a bin is running[bin] - without.
-func (r *Regressor) scan(b *bud, feature int, running []sums, without sums, floor float64) (bestBin int, gain float64) {
-	from, to := 1, len(running)
-	for from < to && r.count(running[from]-without) < r.MinLeaf {
-		from++
-	}
-	for to > from && len(b.rows)-r.count(running[to-1]-without) < r.MinLeaf {
-		to--
-	}
-	// The loop works in the packing's units, and compares fractions without dividing.
-	aShift, bShift, bMask := r.aShift&63, r.bShift&63, r.bMask
-	unit, l2 := r.aUnit*r.aUnit/r.bUnit, r.L2/r.bUnit
-	least := l2 + max(minCurvature/r.bUnit, 1)
-	pull, mass := float64(b.total>>aShift), float64(b.total>>bShift&bMask)+2*l2
-	whole := pull * pull / (mass - l2)
-	const rounding = 1 + 1e-12 // a gain must be more than an error of arithmetic, so the first of equals wins
-	bar := (whole + floor/unit) * rounding
-	for i, s := range running[from:to] {
-		s -= without
-		leftPull, leftMass := float64(s>>aShift), float64(s>>bShift&bMask)+l2
-		rightPull, rightMass := pull-leftPull, mass-leftMass
-		above, below := leftPull*leftPull*rightMass+rightPull*rightPull*leftMass, leftMass*rightMass
-		if above <= bar*below || leftMass < least || rightMass < least {
-			continue
-		}
-		if r.Monotone != nil && float64(r.Monotone[feature])*(rightPull*leftMass-leftPull*rightMass) < 0 {
-			continue
-		}
-		bestBin, gain, bar = from+i, (above/below-whole)*unit, above/below*rounding
-	}
-	return bestBin, gain
-}
-
 // setValues gives each leaf its Newton step, from exact sums, and each other node the mean of its leaves.
 func (r *Regressor) setValues(t Tree, targets Targets) {
 	var nodes [2 * MaxLeaves]struct{ pull, curvature, weight, low, high float64 }
