@@ -3,7 +3,6 @@ package nn
 import (
 	"fmt"
 	"math/rand/v2"
-	"runtime"
 	"testing"
 	"time"
 
@@ -36,7 +35,7 @@ func reportRates(b *testing.B, rows int, each float64) {
 	b.ReportMetric(rate, "windows/s")
 	b.ReportMetric(rate*each/1e9, "GFLOPS")
 	if p := peak(); p > 0 {
-		b.ReportMetric(100*rate*each/p/float64(runtime.GOMAXPROCS(0)), "%FMA-peak")
+		b.ReportMetric(100*rate*each/p/float64(cores()), "%FMA-peak")
 	}
 }
 

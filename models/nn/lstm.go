@@ -20,7 +20,8 @@ const (
 	// Like maxWidth, these are far above real use.
 	maxCells  = 1024
 	maxSteps  = 2048
-	maxWindow = 1 << 20
+	maxWindow = 1 << 20 // signals x steps
+	maxStates = 1 << 17 // cells x steps
 
 	// An open forget gate lets gradients reach the early steps from the start.
 	forgetBias = 1
@@ -42,7 +43,8 @@ func (s Shape) check() error {
 		checkSize("the number of steps", s.Steps, 1, maxSteps),
 		checkSize("the number of cells", s.Cells, 1, maxCells),
 		checkSize("the dense layer", s.Dense, 1, maxWidth),
-		checkSize("signals x steps", s.window(), 0, maxWindow))
+		checkSize("signals x steps", s.window(), 0, maxWindow),
+		checkSize("cells x steps", s.Cells*s.Steps, 1, maxStates))
 	if err == nil && s.Cells%kernel.Lanes != 0 {
 		return fmt.Errorf("%d cells are not a multiple of %d", s.Cells, kernel.Lanes)
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 	"testing"
 
@@ -174,10 +173,11 @@ func rising(s Shape, rows int, seed uint64) Examples {
 
 var small = Shape{Signals: 3, Steps: 5, Cells: 16, Dense: 16}
 
-func trained(t *testing.T, rows, epochs int) *LSTM {
+func trained(t *testing.T, rows, epochs, cores int) *LSTM {
 	t.Helper()
 	net, examples := mustLSTM(t, small), rising(small, rows, 4)
 	trainer := net.NewTrainer(TrainOptions{Batch: 100, Adam: Adam{Rate: 0.02, WeightDecay: 0.01, Clip: 1}})
+	trainer.cores = cores
 	for range epochs {
 		if _, err := trainer.Epoch(t.Context(), examples); err != nil {
 			t.Fatal(err)
@@ -197,7 +197,7 @@ func predict(t testing.TB, net *LSTM, rows int, fill Fill) []float32 {
 
 func TestLSTMLearnsAndIsRestored(t *testing.T) {
 	const rows = 400
-	net, unseen := trained(t, 2950, 5), rising(small, rows, 5)
+	net, unseen := trained(t, 2950, 5, 2), rising(small, rows, 5)
 	logits, right := predict(t, net, rows, unseen.Fill), 0
 	for r, logit := range logits {
 		if logit > 0 == unseen.Failed[r] {
@@ -223,11 +223,9 @@ func TestLSTMLearnsAndIsRestored(t *testing.T) {
 }
 
 func TestTrainingDoesNotDependOnCores(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	want := trained(t, 250, 2).State().Weights
+	want := trained(t, 250, 2, 1).State().Weights
 	for _, cores := range []int{2, 3, 8} {
-		runtime.GOMAXPROCS(cores)
-		if !slices.Equal(trained(t, 250, 2).State().Weights, want) {
+		if !slices.Equal(trained(t, 250, 2, cores).State().Weights, want) {
 			t.Errorf("%d cores give other weights than one", cores)
 		}
 	}

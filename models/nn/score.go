@@ -2,7 +2,6 @@ package nn
 
 import (
 	"context"
-	"runtime"
 
 	"github.com/nodecast/nodecast/models/nn/internal/kernel"
 )
@@ -83,7 +82,7 @@ func (s *Scorer) run(first, n int, fill Fill) (head *pass, rows int) {
 // only during that call. The only error is that of ctx.
 func (n *LSTM) Predict(ctx context.Context, rows int, fill Fill, emit func(first int, vectors, logits []float32)) error {
 	count := blocks(rows, BlockRows)
-	scorers := make([]*Scorer, min(runtime.GOMAXPROCS(0), count))
+	scorers := make([]*Scorer, min(cores(), count))
 	return spread(ctx, len(scorers), count, func(worker, block int) {
 		if scorers[worker] == nil {
 			scorers[worker] = n.NewScorer()

@@ -2,9 +2,14 @@ package nn
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"sync/atomic"
 )
+
+// cores is how many workers can run at once. A server may raise GOMAXPROCS
+// above it, to keep threads free for requests.
+func cores() int { return min(runtime.GOMAXPROCS(0), runtime.NumCPU()) }
 
 // blocks returns how many blocks of a size it takes to hold rows.
 func blocks(rows, size int) int { return (rows + size - 1) / size }

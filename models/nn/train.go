@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"runtime"
 
 	"gonum.org/v1/gonum/blas/blas32"
 )
@@ -58,6 +57,7 @@ func (e Examples) totalWeight() (total float64, err error) {
 type Trainer struct {
 	TrainOptions
 	net     *LSTM
+	cores   int
 	moments moments
 	random  *rand.Rand
 	tapes   []*tape // one for each goroutine
@@ -73,7 +73,10 @@ type shard struct {
 
 // NewTrainer returns a trainer that changes n.
 func (n *LSTM) NewTrainer(options TrainOptions) *Trainer {
-	return &Trainer{TrainOptions: options, net: n, moments: newMoments(len(n.weights.flat)), random: rand.New(rand.NewPCG(options.Seed, 1))}
+	return &Trainer{
+		TrainOptions: options, net: n, cores: cores(),
+		moments: newMoments(len(n.weights.flat)), random: rand.New(rand.NewPCG(options.Seed, 1)),
+	}
 }
 
 // Epoch shows the network every example once, in a new random order, and returns
@@ -113,7 +116,7 @@ func (t *Trainer) gradient(ctx context.Context, examples Examples, rows []int, s
 	for len(t.shards) < count {
 		t.shards = append(t.shards, shard{gradient: t.net.shape.newParts()})
 	}
-	workers := min(runtime.GOMAXPROCS(0), count)
+	workers := min(t.cores, count)
 	for len(t.tapes) < workers {
 		t.tapes = append(t.tapes, t.net.newTape())
 	}

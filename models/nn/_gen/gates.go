@@ -22,30 +22,33 @@ const (
 )
 
 // squash applies curves[i] to xs[i] in place, all but the offset. The
-// evaluations are interleaved, because each is one long dependent chain.
+// evaluations are interleaved, because each is one long dependent chain, and
+// neighbours with one curve share its constants.
 func squash(curves []Mem, xs []VecVirtual) {
 	var spare []VecVirtual
 	for range xs {
 		spare = append(spare, YMM(), YMM())
 	}
-	for _, stage := range []func(c Mem, x, s, t VecVirtual){
-		// Of a NaN and a number, minimum and maximum return their first operand.
-		func(c Mem, x, s, t VecVirtual) { VMOVUPS(c.Offset(low), t); VMAXPS(x, t, x) },
-		func(c Mem, x, s, t VecVirtual) { VMOVUPS(c.Offset(high), t); VMINPS(x, t, x) },
-		func(c Mem, x, s, t VecVirtual) { VMULPS(x, x, s) },
-		func(c Mem, x, s, t VecVirtual) { VADDPS(c.Offset(p2), s, t) },
-		func(c Mem, x, s, t VecVirtual) { VFMADD213PS(c.Offset(p1), s, t) },
-		func(c Mem, x, s, t VecVirtual) { VFMADD213PS(c.Offset(p0), s, t) },
-		func(c Mem, x, s, t VecVirtual) { VMULPS(t, x, x) },
-		func(c Mem, x, s, t VecVirtual) { VMOVUPS(c.Offset(q3), t); VFMADD213PS(c.Offset(q2), s, t) },
-		func(c Mem, x, s, t VecVirtual) { VFMADD213PS(c.Offset(q1), s, t) },
-		func(c Mem, x, s, t VecVirtual) { VFMADD213PS(c.Offset(q0), s, t) },
-		func(c Mem, x, s, t VecVirtual) { VDIVPS(t, x, x) },
-	} {
+	stage := func(field int, emit func(c, x, s, t VecVirtual)) {
+		var c VecVirtual
 		for i, x := range xs {
-			stage(curves[i], x, spare[2*i], spare[2*i+1])
+			if i == 0 || curves[i] != curves[i-1] {
+				c = read(curves[i].Offset(field))
+			}
+			emit(c, x, spare[2*i], spare[2*i+1])
 		}
 	}
+	horner := func(c, _, s, t VecVirtual) { VFMADD213PS(c, s, t) }
+	// Of a NaN and a number, minimum and maximum return their first operand.
+	stage(low, func(c, x, _, _ VecVirtual) { VMAXPS(x, c, x) })
+	stage(high, func(c, x, _, _ VecVirtual) { VMINPS(x, c, x) })
+	stage(p2, func(c, x, s, t VecVirtual) { VMULPS(x, x, s); VADDPS(c, s, t) })
+	stage(p1, horner)
+	stage(p0, horner)
+	stage(q3, func(c, x, _, t VecVirtual) { VMULPS(t, x, x); VMOVAPS(c, t) })
+	stage(q2, horner)
+	stage(q1, horner)
+	stage(q0, func(c, x, s, t VecVirtual) { horner(c, x, s, t); VDIVPS(t, x, x) })
 }
 
 // squashLine returns a curve of the two vectors at from, less its offset.
@@ -108,9 +111,10 @@ func (g gateRow) rewind(pointers ...Mem) {
 // updateCell turns the gates' arguments into activations, and stores the new cell state.
 func updateCell(tanh Mem, gates []VecVirtual, before, after Mem) {
 	sigmoid := tanh.Offset(curveSize)
-	squash([]Mem{sigmoid, sigmoid, tanh, sigmoid}, gates)
+	squash([]Mem{tanh, sigmoid, sigmoid, sigmoid}, []VecVirtual{gates[candidate], gates[input], gates[forget], gates[output]})
+	half := read(sigmoid.Offset(offset))
 	for _, gate := range []int{input, forget, output} {
-		VADDPS(sigmoid.Offset(offset), gates[gate], gates[gate])
+		VADDPS(half, gates[gate], gates[gate])
 	}
 	cell := YMM()
 	VMULPS(before, gates[forget], cell)
