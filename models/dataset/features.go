@@ -3,6 +3,8 @@ package dataset
 import (
 	"math"
 	"slices"
+
+	"github.com/nodecast/nodecast/common/hint"
 )
 
 const (
@@ -25,6 +27,10 @@ func (f *Frame) fillHistory(n *node, factor rates, out []float32) {
 	counts := decayed(past, f.now)
 	out[Frailty] = log32((counts[overYear] + frailtyPrior) / (f.fleetRate[overYear]*float64(factor[2]) + frailtyPrior))
 
+	state := n.series.latest(f.hint, f.step, f.state.grid.memory).Value()
+	for m := HintAging; m <= HintCritical && state >= float32(hint.Aging)+float32(m-HintAging); m++ {
+		out[m] = 1
+	}
 	var rejuvenations float64
 	for _, e := range n.events {
 		if e.kind == Rejuvenation && e.start <= f.now {

@@ -30,6 +30,7 @@ type Frame struct {
 	now       int64
 	step      int32
 	columns   []int32 // of the schema's signals in the state, or noValue
+	hint      int32   // likewise
 	groupings []grouping
 	peerMeans [][]float32 // by signal, then group: the mean Level
 	fleetRate [spans]float64
@@ -49,6 +50,7 @@ func (s *State) Past(t time.Time, schema *Schema) *Frame {
 func (s *State) frame(now int64, step int32, schema *Schema) *Frame {
 	f := &Frame{state: s, schema: schema, now: now, step: step}
 	s.mu.RLock()
+	f.hint = s.signals.find(signal.Hint.String())
 	for _, signal := range schema.Signals {
 		f.columns = append(f.columns, s.signals.find(signal.Name))
 	}

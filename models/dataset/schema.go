@@ -3,6 +3,8 @@ package dataset
 import (
 	"fmt"
 	"slices"
+
+	"github.com/nodecast/nodecast/common/signal"
 )
 
 // Schema fixes what a model reads, by name, so that the model can score any
@@ -77,6 +79,9 @@ const (
 	GroupsMonth                    //
 	GroupsYear                     //
 	Frailty                        // log of own failures against those that its groups imply
+	HintAging                      // 1 if the agent's hint is at least this
+	HintWarning                    //
+	HintCritical                   //
 
 	CauseFailures // like FailuresQuarter, for one cause
 
@@ -117,7 +122,8 @@ func (s *Schema) Features() []Feature {
 	add(OfHistory, PastRejuvenations, Rejuvenations, Silence)
 	add(OfHistory, LastSample, Silence, GroupsWeek)
 	add(OfGroup, AllGroups, GroupsWeek, Frailty)
-	add(OfHistory, PastFailures, Frailty, CauseFailures)
+	add(OfHistory, PastFailures, Frailty, HintAging)
+	add(OfSignal, signal.Hint.String(), HintAging, CauseFailures)
 	for range s.Causes {
 		add(OfHistory, PastFailures, CauseFailures, GroupSize)
 	}

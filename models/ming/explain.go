@@ -1,0 +1,187 @@
+package ming
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/nodecast/nodecast/models/dataset"
+	"github.com/nodecast/nodecast/models/nn"
+)
+
+// Reason is what one signal, group or part of a node's history does to its score.
+type Reason struct {
+	Kind   dataset.Kind
+	Name   string
+	Value  string  // the node's reading, label or record, for people
+	Effect float64 // on the score, against a typical node; each 0.7 doubles the odds
+}
+
+// Influence is how much one signal, label or part of history moves the whole ranking.
+type Influence struct {
+	Kind  dataset.Kind
+	Name  string
+	Share float64 // of all effects
+}
+
+const (
+	// leastEffect is a change of a hundredth in the odds, below which a reason is left out.
+	leastEffect = 0.01
+	// influenceNodes are enough to rank influences, and take under a second.
+	influenceNodes = 2000
+)
+
+// Explain gives the reasons for a node's score, those that raise it most first.
+// With a constant, the effects add up to the score.
+func (r *Ranker) Explain(id dataset.NodeID) []Reason {
+	e := r.newExplainer()
+	var reasons []Reason
+	for i, effect := range e.effects(id) {
+		if source := e.sources[i]; math.Abs(effect) >= leastEffect {
+			reasons = append(reasons, Reason{source.kind, source.name, r.frame.Describe(id, source.kind, source.name), effect})
+		}
+	}
+	slices.SortStableFunc(reasons, func(a, b Reason) int { return cmp.Compare(b.Effect, a.Effect) })
+	return reasons
+}
+
+// Influences gives what moves the ranking, most first, from the mean size of
+// the effects on a sample of nodes. It is empty if ctx ends first.
+func (r *Ranker) Influences(ctx context.Context) []Influence {
+	e, present := r.newExplainer(), r.state.Present(r.now)
+	sizes, total := make([]float64, len(e.sources)), 0.0
+	sample := min(len(present), influenceNodes)
+	for k := range sample {
+		if ctx.Err() != nil {
+			return nil
+		}
+		for i, effect := range e.effects(present[k*len(present)/sample]) {
+			sizes[i], total = sizes[i]+math.Abs(effect), total+math.Abs(effect)
+		}
+	}
+	var influences []Influence
+	for i, size := range sizes {
+		if size > 0 {
+			influences = append(influences, Influence{e.sources[i].kind, e.sources[i].name, size / total})
+		}
+	}
+	slices.SortStableFunc(influences, func(a, b Influence) int { return cmp.Compare(b.Share, a.Share) })
+	return influences
+}
+
+type source struct {
+	kind dataset.Kind
+	name string
+}
+
+// explainer shares nodes' scores out among their sources, on one goroutine.
+type explainer struct {
+	*Ranker
+	pipeline                     *pipeline
+	gradients                    *nn.Explainer
+	rows                         []dataset.Row
+	sources                      []source
+	ofFeature, ofSignal, ofLabel []int // positions in sources
+}
+
+func (r *Ranker) newExplainer() *explainer {
+	schema := r.model.Schema
+	e := &explainer{Ranker: r, pipeline: r.model.newPipeline(), rows: schema.NewRows(1)}
+	index := map[source]int{}
+	position := func(s source) int {
+		if _, ok := index[s]; !ok {
+			index[s], e.sources = len(e.sources), append(e.sources, s)
+		}
+		return index[s]
+	}
+	for _, f := range schema.Features() {
+		e.ofFeature = append(e.ofFeature, position(source{f.Kind, f.Name}))
+	}
+	for _, signal := range schema.Signals {
+		e.ofSignal = append(e.ofSignal, position(source{dataset.OfSignal, signal.Name}))
+	}
+	for _, label := range schema.Labels {
+		e.ofLabel = append(e.ofLabel, position(source{dataset.OfGroup, label.Name}))
+	}
+	if base := r.model.Base; base != nil && base.lstm != nil {
+		e.gradients = base.lstm.NewExplainer()
+	}
+	return e
+}
+
+// effects gives a node's effects by source. The hazard's are exact, and the
+// trees' follow the node's path through each. What the ranker draws from the
+// LSTM's vector goes to signals by gradient times input, and what it draws from
+// the forest's goes to labels by the forest's own paths.
+func (e *explainer) effects(id dataset.NodeID) []float64 {
+	m, row := e.model, &e.rows[0]
+	e.frame.Fill(id, row)
+	byFeature, effects := make([]float64, len(row.Features)), make([]float64, len(e.sources))
+	for j, x := range row.Features {
+		byFeature[j] = float64(m.Hazard.Weights[j] * (x - m.Hazard.Typical[j]))
+	}
+	if base := m.Base; base != nil {
+		p := e.pipeline
+		p.score(e.rows, make([]float32, 1))
+		boosted, ranked := make([]float64, len(byFeature)), make([]float64, base.Width()+len(byFeature))
+		m.Booster.Attribute(p.features, 0, boosted)
+		m.Ranker.Attribute(p.joined, 0, ranked)
+		floats.Scale(float64(rankerShare), ranked)
+		floats.AddScaled(byFeature, float64(boosterShare), boosted)
+		floats.Add(byFeature, ranked[base.Width():])
+		if base.lstm != nil {
+			share(floats.Sum(ranked[:base.Temporal()]), e.bySignal(), e.ofSignal, effects)
+		}
+		if base.forest != nil {
+			byLabel := make([]float64, len(e.ofLabel))
+			base.forest.Attribute(p.joiner.labels, 0, byLabel)
+			share(floats.Sum(ranked[base.Temporal():base.Width()]), byLabel, e.ofLabel, effects)
+		}
+	}
+	// The joint rate of all the node's groups is a product, so its log is a sum over labels.
+	for _, measure := range []dataset.Measure{dataset.GroupsWeek, dataset.GroupsMonth, dataset.GroupsYear} {
+		weight := float64(m.Hazard.Weights[measure])
+		factors := e.frame.GroupFactors(id, measure)
+		for j, factor := range factors {
+			effects[e.ofLabel[j]] += weight * factor
+			byFeature[measure] -= weight * factor
+		}
+		if len(factors) > 0 {
+			share(byFeature[measure], factors, e.ofLabel, effects)
+			byFeature[measure] = 0
+		}
+	}
+	for j, effect := range byFeature {
+		effects[e.ofFeature[j]] += effect
+	}
+	return effects
+}
+
+func (e *explainer) bySignal() []float64 {
+	fill := e.model.Base.fill(e.rows)
+	window, parts := make([]float32, len(e.rows[0].Window)), make([]float64, len(e.ofSignal))
+	fill(0, window)
+	for i, slope := range e.gradients.Gradients(0, 1, fill)[:len(window)] {
+		parts[i%len(parts)] += float64(slope * min(max(window[i], -nn.InputLimit), nn.InputLimit))
+	}
+	return parts
+}
+
+// share adds an effect to the sources whose parts push the same way, in
+// proportion; or to all equally, if none does.
+func share(effect float64, parts []float64, sources []int, effects []float64) {
+	var total float64
+	for _, part := range parts {
+		total += max(0, part*effect)
+	}
+	for j, part := range parts {
+		if total > 0 {
+			effects[sources[j]] += effect * max(0, part*effect) / total
+		} else {
+			effects[sources[j]] += effect / float64(len(parts))
+		}
+	}
+}

@@ -1,0 +1,174 @@
+package ming
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/nodecast/nodecast/models/dataset"
+	"github.com/nodecast/nodecast/models/eval"
+)
+
+// DefaultCostRatio is the paper's: a false alarm costs twice a missed failure.
+const DefaultCostRatio = 2
+
+const (
+	// trialShare of the failures, the latest, are held back to judge new models.
+	trialShare = 0.25
+	// leastForTrial failures leave five to judge by.
+	leastForTrial = 20
+	// leastForMING failures leave about 15 to each phase, and ten to the trial.
+	leastForMING = 40
+	// leastForContest failures, unseen by the model in service, can unseat it.
+	leastForContest = 10
+)
+
+// Options steer training. The zero value is the default.
+type Options struct {
+	Seed      uint64
+	CostRatio float64 // of a false alarm to a missed failure; zero means DefaultCostRatio
+	Kind      Kind    // if set, this kind serves without a contest
+	// Progress, if set, is told how far a stage has come; total is zero if unknown.
+	Progress func(stage string, done, total int)
+}
+
+func (o Options) stage(name string) func(done, total int) {
+	return func(done, total int) {
+		if o.Progress != nil {
+			o.Progress(name, done, total)
+		}
+	}
+}
+
+// Decision is the result of retraining.
+type Decision struct {
+	Model   *Model // to serve from now on
+	Changed bool   // it is not the one that was in service
+	Why     string // a sentence for people
+}
+
+// untrained is the cold-start ranker with nothing but its prior.
+func untrained(state *dataset.State, schema *dataset.Schema, now time.Time) *Model {
+	m := &Model{
+		Info:   Info{Kind: ColdStart, Trained: now.UTC(), Simulated: state.Simulated(), CostRatio: DefaultCostRatio},
+		Layout: state.Layout(), Schema: schema, Hazard: priorHazard(schema),
+	}
+	rate := assumedRate(m.Layout)
+	m.Calibration = eval.Calibration{Slope: 1, Intercept: math.Log(rate / (1 - rate))}
+	return m
+}
+
+// Retrain decides which model should serve from now on, given the one that
+// does, which may be nil. The result depends only on that, the options, and the
+// state's data up to now.
+//
+// The latest failures are held back, and both the cold-start ranker and MING
+// train on the rest. MING must beat the cold-start ranker on those held back,
+// and the winner must beat a MING in service on those that it has not seen either.
+// Then all but the winner's two frozen phases are refitted on everything.
+func Retrain(ctx context.Context, state *dataset.State, now time.Time, serving *Model, opt Options) (Decision, error) {
+	opt.stage("taking examples")(0, 0)
+	ex, err := state.Examples(ctx, now)
+	if err != nil {
+		return Decision{}, err
+	}
+	m := untrained(state, ex.Schema, now)
+	m.Info.CostRatio = cmp.Or(opt.CostRatio, DefaultCostRatio)
+	if dataset.Failures(ex.Rows) > 0 {
+		m.Info.Since, m.Info.Failures, m.Info.Examples = ex.Since, ex.Failures, len(ex.Rows)
+	}
+	kept, held := dataset.Split(ex.Rows, m.Layout, trialShare)
+	canTry := m.Info.Failures >= leastForTrial && dataset.Failures(kept) > 0 && dataset.Failures(held) > 0
+	if opt.Kind == MING && !canTry {
+		return Decision{}, fmt.Errorf("MING needs at least %d failures to learn from, on several nodes, and there are %d", leastForTrial, m.Info.Failures)
+	}
+	defending := opt.Kind == "" && serving != nil && serving.Info.Kind == MING
+	var unseen []dataset.Row
+	if defending {
+		unseen = dataset.From(held, serving.Info.Trained.Add(-dataset.Gap))
+		if failures := dataset.Failures(unseen); !canTry || failures < leastForContest {
+			return Decision{serving, false, fmt.Sprintf("The model in service stays: only %.0f failures are new to it, and a contest takes %d.", failures, leastForContest)}, nil
+		}
+	}
+	why := fmt.Sprintf("The cold-start ranker serves: with %s, there are too few to try MING.", count(m.Info.Failures, "failure"))
+	if canTry {
+		var scores []float32
+		if m, scores, why, err = m.challenger(ctx, kept, held, opt); err != nil {
+			return Decision{}, err
+		}
+		if defending {
+			ours, theirs := lift(unseen, scores[len(held)-len(unseen):]), lift(unseen, serving.rescore(state, unseen))
+			versus := fmt.Sprintf("a lift of %.3g against %.3g on %.0f failures that neither had seen", max(ours, theirs), min(ours, theirs), dataset.Failures(unseen))
+			if ours <= theirs {
+				return Decision{serving, false, "The model in service stays, with " + versus + "."}, ctx.Err()
+			}
+			why += " It replaces the model in service, with " + versus + "."
+		}
+	}
+	if m.Info.Failures > 0 {
+		if err := m.refit(ctx, ex.Rows, opt); err != nil {
+			return Decision{}, err
+		}
+		if !canTry {
+			held = ex.Rows
+		}
+		m.level(held)
+	}
+	return Decision{m, true, why}, ctx.Err()
+}
+
+// challenger trains both kinds on kept, and returns the better on held with its scores there.
+func (m *Model) challenger(ctx context.Context, kept, held []dataset.Row, opt Options) (winner *Model, scores []float32, why string, err error) {
+	winner = new(*m)
+	if err := winner.refit(ctx, kept, opt); err != nil {
+		return nil, nil, "", err
+	}
+	scores = winner.scoreRows(held)
+	switch {
+	case opt.Kind == ColdStart:
+		why = "The cold-start ranker serves, as asked."
+	case opt.Kind == "" && m.Info.Failures < leastForMING:
+		why = fmt.Sprintf("The cold-start ranker serves: with %d failures, there are too few to try MING.", m.Info.Failures)
+	default:
+		ming := new(*winner)
+		ming.Info.Kind = MING
+		if err := ming.fitRanker(ctx, kept, opt); err != nil {
+			return nil, nil, "", err
+		}
+		if err := ming.fitBooster(ctx, kept, opt); err != nil {
+			return nil, nil, "", err
+		}
+		mingScores := ming.scoreRows(held)
+		ours, theirs := lift(held, mingScores), lift(held, scores)
+		verdict := "The cold-start ranker serves"
+		if ours > theirs || opt.Kind == MING {
+			winner, scores, verdict = ming, mingScores, "MING serves"
+		}
+		why = fmt.Sprintf("%s: on %.0f failures held back, MING's lift was %.3g and the cold-start ranker's %.3g.", verdict, dataset.Failures(held), ours, theirs)
+	}
+	winner.judge(held, scores)
+	return winner, scores, why, nil
+}
+
+// refit trains the parts of a model that read only features.
+func (m *Model) refit(ctx context.Context, rows []dataset.Row, opt Options) (err error) {
+	opt.stage("fitting the cold-start ranker")(0, 0)
+	if m.Hazard, err = fitHazard(ctx, m.Schema, rows); err != nil || m.Info.Kind != MING {
+		return err
+	}
+	return m.fitBooster(ctx, rows, opt)
+}
+
+// rescore scores the nodes and cuts of rows that were built for another schema.
+func (m *Model) rescore(state *dataset.State, rows []dataset.Row) (scores []float32) {
+	for cut := range dataset.Cuts(rows) {
+		frame, own := state.Past(cut[0].Cut, m.Schema), m.Schema.NewRows(len(cut))
+		for i := range cut {
+			frame.Fill(cut[i].Node, &own[i])
+		}
+		scores = append(scores, m.scoreRows(own)...)
+	}
+	return scores
+}
