@@ -71,7 +71,7 @@ func (s *State) Examples(ctx context.Context, now time.Time) (*Examples, error) 
 
 func inParallel(ctx context.Context, count int, work func(i int)) error {
 	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
+	group.SetLimit(min(runtime.GOMAXPROCS(0), runtime.NumCPU()))
 	for i := range count {
 		group.Go(func() error {
 			if ctx.Err() == nil {
