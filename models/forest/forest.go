@@ -38,7 +38,7 @@ func Defaults() Options {
 		Leaves:   tree.MaxLeaves,
 		MinLeaf:  5,     // fewer rows say nothing about a rare event
 		RowShare: 0.632, // the distinct rows of a bootstrap sample; repeats would pass for evidence
-		Caution:  0.5,   // about what the best subset of a meaningless label gains
+		Caution:  0.9,   // a little under what chance gains: averaging the trees removes the rest
 	}
 }
 

@@ -3,7 +3,6 @@ package lambdamart
 import (
 	"math"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 
 	"github.com/nodecast/nodecast/models/tree"
@@ -69,7 +68,7 @@ func newPairs(d Data, o Options, random *rand.Rand) *pairs {
 	longest := slices.Max(sizes)
 	p := &pairs{
 		Data: d, truncation: o.Truncation, normalised: o.Objective == LambdaRank,
-		discount: make([]float32, longest), spaces: make([]workspace, runtime.GOMAXPROCS(0)),
+		discount: make([]float32, longest), spaces: make([]workspace, tree.Cores()),
 	}
 	if p.truncation == 0 {
 		p.truncation = longest

@@ -13,15 +13,15 @@ import (
 // ln C(n,k), and the difference between its sides is believed only as far as its gain exceeds that price.
 type Classifier struct {
 	grower
-	tried           int
-	failed, healthy []float32 // each row's weight, in one or the other
-	price           float64   // of one nat of naming, in units of gain
-	features        []int
-	random          *rand.Rand
-	gathered        []sums // the sums of one bud's rows, in their order
-	histogram       []sums // all 0 between uses
-	present         []uint32
-	order, scratch  []uint64
+	tried               int
+	failed, healthy     []float32 // each row's weight, in one or the other
+	caution, dispersion float64
+	features            []int
+	random              *rand.Rand
+	gathered            []sums // the sums of one bud's rows, in their order
+	histogram           []sums // all 0 between uses
+	present             []uint32
+	order, scratch      []uint64
 }
 
 // NewClassifier prepares to grow trees that try that many features at a split.
@@ -29,7 +29,7 @@ type Classifier struct {
 func NewClassifier(b *Binned, limits Limits, tried int, caution float64, failed, healthy []float32) *Classifier {
 	c := &Classifier{
 		grower: newGrower(b, limits), tried: tried, failed: failed, healthy: healthy,
-		price: caution * dispersion(failed, healthy), features: make([]int, b.Features()), gathered: make([]sums, b.rows),
+		caution: caution, dispersion: dispersion(failed, healthy), features: make([]int, b.Features()), gathered: make([]sums, b.rows),
 	}
 	bins := max(len(c.side), MaxBins+1)
 	c.histogram, c.scratch = make([]sums, bins), make([]uint64, bins)
@@ -164,14 +164,17 @@ func (c *Classifier) searchNumber(b *bud, feature int, entropy float64) (varies 
 func (c *Classifier) searchLabel(b *bud, feature int, entropy float64) (varies bool) {
 	c.countLabel(b, feature)
 	// Rates are drawn towards the bud's by one failure's worth of rows, so that small values do not lead.
-	prior := c.price / c.rate(b.total)
+	prior := c.dispersion / c.rate(b.total)
 	c.order = c.order[:0]
 	for _, bin := range c.present {
 		if s := c.histogram[bin]; c.a(s) > 0 {
-			rate := (c.a(s) + c.price) / (c.a(s) + c.b(s) + prior)
+			rate := (c.a(s) + c.dispersion) / (c.a(s) + c.b(s) + prior)
 			c.order = append(c.order, uint64(^Key(float32(rate)))<<32|uint64(bin))
 		}
 	}
+	// By chance alone a subset gains about half its naming where values have many failures each, and all of it where they have few.
+	perValue := c.a(b.total) / c.dispersion / float64(len(c.present))
+	price := c.caution * c.dispersion * (1 + 1/(1+perValue)) / 2
 	var risky sums
 	taken, naming := 0, 0.0
 	for i, item := range SortHigh(c.order, c.scratch) {
@@ -181,7 +184,7 @@ func (c *Classifier) searchLabel(b *bud, feature int, entropy float64) (varies b
 		risky += c.histogram[uint32(item)]
 		naming += math.Log(float64(len(c.present)-i) / float64(i+1))
 		gain := c.gain(b, risky, entropy)
-		if net := gain - c.price*naming; net > b.best.gain {
+		if net := gain - price*naming; net > b.best.gain {
 			b.best, taken = split{gain: net, trust: net / gain, feature: feature, left: b.total - risky}, i+1
 		}
 	}

@@ -2,7 +2,6 @@ package tree
 
 import (
 	"math"
-	"runtime"
 )
 
 // minCurvature is the least total curvature of a leaf. Below it a Newton step is mostly noise.
@@ -48,7 +47,7 @@ func NewRegressor(b *Binned, limits Limits, steps Steps) *Regressor {
 	for f := range b.Numbers {
 		r.offsets[f+1] = r.offsets[f] + b.bins(f)
 	}
-	for range min(runtime.GOMAXPROCS(0), len(b.blocks)) {
+	for range min(Cores(), len(b.blocks)) {
 		r.workspace = append(r.workspace, new(blockHistogram))
 	}
 	return r

@@ -10,8 +10,11 @@ import (
 // stepsPerWorker is the least work, in steps of about a nanosecond, that repays waking another core.
 const stepsPerWorker = 50_000
 
+// Cores is how many goroutines can work at once. A server may set GOMAXPROCS higher, to stay responsive.
+func Cores() int { return min(runtime.GOMAXPROCS(0), runtime.NumCPU()) }
+
 // Workers is how many cores a job of about that many nanoseconds should use.
-func Workers(steps int) int { return max(1, min(runtime.GOMAXPROCS(0), steps/stepsPerWorker)) }
+func Workers(steps int) int { return max(1, min(Cores(), steps/stepsPerWorker)) }
 
 // Each calls do for every item from 0 to n-1, on at most that many workers,
 // numbered from 0. Which worker gets which item is left to chance.

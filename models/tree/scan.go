@@ -26,12 +26,13 @@ func (r *Regressor) scan(b *bud, feature int, running []sums, without sums, floo
 	const rounding = 1 + 1e-12 // a gain must be more than an error of arithmetic, so the first of equals wins
 	aShift, bShift := r.aShift&63, r.bShift&63
 	unit, l2 := r.aUnit*r.aUnit/r.bUnit, math.Ceil(r.L2/r.bUnit)
-	least := l2 + max(minCurvature/r.bUnit, 1)
 	s := sieve{
 		offset: 1<<63 - uint64(without), aShift: uint64(aShift), bShift: uint64(bShift), bMask: uint64(r.bMask),
 		exponent: exponent, pullZero: exponent + float64(int64(1)<<(63-aShift)), massZero: exponent - l2,
 		pull: float64(b.total >> aShift), mass: float64(b.total>>bShift&r.bMask) + 2*l2,
 	}
+	// A side needs the mass of MinLeaf average rows too: rows of little curvature are little evidence.
+	least := l2 + max(minCurvature/r.bUnit, 1, (s.mass-2*l2)*float64(r.MinLeaf)/float64(len(b.rows)))
 	whole := s.pull * s.pull / (s.mass - l2)
 	s.bar = (whole + floor/unit) * rounding
 	const together = 4
