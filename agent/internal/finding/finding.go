@@ -39,6 +39,22 @@ func (r Resource) String() string {
 	return string(r.Kind) + ":" + r.Name
 }
 
+// Title is the resource's name in a sentence.
+func (r Resource) Title() string {
+	switch r.Kind {
+	case FileHandles:
+		return "file handles"
+	case PIDs:
+		return "PIDs"
+	case Space, Inodes:
+		return fmt.Sprintf("%s on %s", r.Kind, r.Name)
+	case UnitMemory:
+		return "memory below the limit of " + r.Name
+	default:
+		return string(r.Kind)
+	}
+}
+
 // CulpritKind says what sort of thing took the resource.
 type CulpritKind string
 
@@ -84,7 +100,7 @@ type Finding struct {
 	Capacity   float64
 	Loss       float64 // what has gone since the onset
 	Culprit    Culprit
-	Reason     string // a sentence for people
+	Reason     string // a sentence for people; may be empty where nothing is being lost
 }
 
 // Workload is how busy the host is expected to be at some time. Only the order
