@@ -1,0 +1,52 @@
+// Package nats holds the configuration of a NATS server for nodecast. The
+// embedded server and a cluster's servers are all made from it, so they have
+// the same accounts and permissions.
+package nats
+
+import (
+	_ "embed"
+	"strings"
+	"text/template"
+
+	"github.com/nodecast/nodecast/common/wire"
+)
+
+// NodeAccount is the account that nodes are put in.
+const NodeAccount = "NODECAST_NODES"
+
+//go:embed server.conf
+var serverConf string
+
+// Server is what varies in a server's configuration.
+type Server struct {
+	Name, Listen string
+	Store        string // JetStream's folder
+	Keys         Keys
+	Cluster      *Cluster // nil for the embedded server, which is given its TLS in code
+}
+
+// Keys are the public keys of the aggregators' users, and of the auth callout's issuer.
+type Keys struct{ Store, Gate, System, Issuer string }
+
+// Cluster is a server's place in a cluster.
+type Cluster struct {
+	Listen                    string
+	Routes                    []string // URLs
+	CertFile, KeyFile, CAFile string
+}
+
+// MaxMessage is the largest message that a node may send.
+func (Server) MaxMessage() int { return wire.MaxMessage }
+
+// Config returns the server's configuration file.
+func (s Server) Config() (string, error) {
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+	quote := func(text string) string { return `"` + escape.Replace(text) + `"` }
+	conf, err := template.New("server.conf").Funcs(template.FuncMap{"quote": quote}).Parse(serverConf)
+	if err != nil {
+		return "", err
+	}
+	var text strings.Builder
+	err = conf.Execute(&text, s)
+	return text.String(), err
+}
