@@ -2,7 +2,6 @@ package dataset
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/nodecast/nodecast/common/signal"
 )
@@ -144,7 +143,19 @@ const (
 	AllGroups         = "all groups"
 )
 
-// SignalIndex is the position of a signal in the schema, or -1.
-func (s *Schema) SignalIndex(name string) int {
-	return slices.IndexFunc(s.Signals, func(signal Signal) bool { return signal.Name == name })
+// Lacks lists the signals and labels of a schema that the state has never had.
+func (s *State) Lacks(schema *Schema) (names []string) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, signal := range schema.Signals {
+		if s.signals.find(signal.Name) == noValue {
+			names = append(names, signal.Name)
+		}
+	}
+	for _, label := range schema.Labels {
+		if s.labels.find(label.Name) == noValue {
+			names = append(names, label.Name)
+		}
+	}
+	return names
 }

@@ -97,6 +97,10 @@ func (s *State) put(id NodeID, step int32, values []float32) {
 // left the window to stand in for it.
 func (s *State) thin(n *node, reached int32) {
 	r := &n.series
+	expired := reached - int32(MostHorizons*s.grid.horizon/s.grid.step) - Steps - spareSteps
+	for r.settled > 0 && len(r.steps) > s.grid.memory && r.steps[s.grid.memory] < expired {
+		r.steps, r.cells, r.settled = r.steps[1:], r.cells[r.width:], r.settled-1
+	}
 	for r.settled+s.grid.memory < len(r.steps) {
 		until := r.steps[r.settled+s.grid.memory] + Steps
 		switch {

@@ -185,7 +185,11 @@ func (s *State) SetLabels(id NodeID, since time.Time, labels map[string]string) 
 	if err != nil {
 		return err
 	}
-	set, n := labelSet{seconds(since), codes}, s.all()[id]
+	s.all()[id].setLabels(labelSet{seconds(since), codes})
+	return nil
+}
+
+func (n *node) setLabels(set labelSet) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	i, found := slices.BinarySearchFunc(n.labels, set.since, func(l labelSet, t int64) int { return int(l.since - t) })
@@ -194,7 +198,6 @@ func (s *State) SetLabels(id NodeID, since time.Time, labels map[string]string) 
 	} else {
 		n.labels = slices.Insert(n.labels, i, set)
 	}
-	return nil
 }
 
 func (s *State) intern(labels map[string]string) ([]int32, error) {

@@ -103,7 +103,8 @@ func (s *State) codesOf(p pick, now int64) []int32 {
 	return n.labelsAt(min(now, s.grid.end(p.cut)))
 }
 
-// surveyLabels keeps the labels that tell some nodes from others.
+// surveyLabels keeps the labels that tell some nodes from others, but not every
+// node from every other, as a serial number does.
 func (s *State) surveyLabels(picks []pick, now int64) []Label {
 	sets := make([][]int32, len(picks))
 	for i, p := range picks {
@@ -112,13 +113,15 @@ func (s *State) surveyLabels(picks []pick, now int64) []Label {
 	var labels []Label
 	names, values := s.vocabularies()
 	for label, name := range names {
-		counts := map[string]int{}
-		for _, codes := range sets {
+		counts, holder, shared := map[string]int{}, make([]NodeID, len(values[label])), false
+		for i, codes := range sets {
 			if code := codeOf(codes, int32(label)); code != noValue {
 				counts[values[label][code]]++
+				shared = shared || holder[code] != 0 && holder[code] != picks[i].id+1
+				holder[code] = picks[i].id + 1
 			}
 		}
-		if common := commonest(counts, 1, mostValues); len(common) > 0 && counts[common[0]] < len(sets) {
+		if common := commonest(counts, 1, mostValues); shared && counts[common[0]] < len(sets) {
 			labels = append(labels, Label{name, common})
 		}
 	}
