@@ -116,3 +116,13 @@ func (r *Report) checkIdentity() error {
 	}
 	return nil
 }
+
+// CheckLabel says why a label cannot be sent as it is, if it cannot.
+func CheckLabel(name, value string) error {
+	if !named(name) {
+		return fmt.Errorf("a label's name must be text of 1 to %d bytes", MaxName)
+	}
+	var l limiter
+	l.text("the value of label "+name, &value, MaxValue)
+	return l.breach
+}

@@ -79,7 +79,7 @@ func (s *Store) Append(ctx context.Context, b Bundle) error {
 	return err
 }
 
-// Batch is a run of reports from the log.
+// Batch is the reports of one bundle, so every aggregator sees the same batches.
 type Batch struct {
 	Position uint64 // pass it to Consume to resume after this batch
 	// Reports is reused for the next batch; the Data in it is not.
@@ -120,4 +120,10 @@ func (s *Store) Trim(ctx context.Context, position uint64) error {
 		return fmt.Errorf("trimming the log of reports: %w", err)
 	}
 	return nil
+}
+
+// LastPosition is the position that Consume reaches once it has handled all that is stored now.
+func (s *Store) LastPosition(ctx context.Context) (uint64, error) {
+	state, err := s.state(ctx, reportStream)
+	return state.LastSeq, err
 }
