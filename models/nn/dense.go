@@ -2,7 +2,6 @@ package nn
 
 import (
 	"math"
-	"math/rand/v2"
 
 	"github.com/nodecast/nodecast/models/nn/internal/kernel"
 )
@@ -26,16 +25,6 @@ func (p plan) withLayers(sizes []int) plan {
 		p = p.with(sizes[i]+1, outputs)
 	}
 	return p
-}
-
-// randomise draws weights from ±√(6/(inputs+outputs)), as Glorot and Bengio do. Biases stay zero.
-func (s *stack) randomise(random *rand.Rand) {
-	for l := range s.weights {
-		inputs, outputs := s.sizes[l], s.sizes[l+1]
-		for i := range inputs {
-			randomise(s.weights[l].Row(i)[:outputs], float64(inputs+outputs)/6, random)
-		}
-	}
 }
 
 // transpose readies the layers from first on for passing gradients to their inputs.

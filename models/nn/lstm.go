@@ -23,9 +23,6 @@ const (
 	maxWindow = 1 << 20 // signals x steps
 	maxStates = 1 << 17 // cells x steps
 
-	// An open forget gate lets gradients reach the early steps from the start.
-	forgetBias = 1
-
 	directions = 2 // forwards in time, then backwards
 )
 
@@ -104,7 +101,8 @@ type LSTM struct {
 	fixed     [directions]*kernel.FixedLSTM // nil where float32 is faster
 }
 
-// NewLSTM returns a network with random weights.
+// NewLSTM returns a network with random weights and biases, spread as PyTorch's
+// are. Biases that start at zero rank failures measurably worse.
 func NewLSTM(shape Shape, seed uint64) (*LSTM, error) {
 	shape.Cells, shape.Dense = cmp.Or(shape.Cells, defaultCells), cmp.Or(shape.Dense, defaultDense)
 	if shape.Cells > 0 {
@@ -116,11 +114,14 @@ func NewLSTM(shape Shape, seed uint64) (*LSTM, error) {
 	n, random := newLSTM(shape), rand.New(rand.NewPCG(seed, 0))
 	for d := range directions {
 		randomise(n.weights.gates[d].Data, float64(shape.Cells), random)
-		for j := range shape.Cells {
-			n.weights.bias[d][shape.Cells+j] = forgetBias
+		randomise(n.weights.bias[d], float64(shape.Cells)/2, random)
+	}
+	sizes := shape.head()
+	for l, layer := range n.weights.layers {
+		for i := range layer.Rows {
+			randomise(layer.Row(i)[:sizes[l+1]], float64(sizes[l]), random)
 		}
 	}
-	n.head.randomise(random)
 	n.pack()
 	n.quantise()
 	return n, nil

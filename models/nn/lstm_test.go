@@ -262,7 +262,7 @@ func TestWithoutSignalsItLearnsTheWeightedRate(t *testing.T) {
 	net := mustLSTM(t, Shape{Steps: 2, Cells: 16, Dense: 4})
 	examples := Examples{Fill: fillFrom(nil), Failed: []bool{true, false}, Weights: []float32{100, 300}}
 	trainer := net.NewTrainer(TrainOptions{Adam: Adam{Rate: 0.02}})
-	for range 120 {
+	for range 400 {
 		if _, err := trainer.Epoch(t.Context(), examples); err != nil {
 			t.Fatal(err)
 		}

@@ -35,8 +35,14 @@ func NewMLP(sizes []int, batch int, seed uint64) (*MLP, error) {
 	if err := checkMLP(sizes, batch); err != nil {
 		return nil, fmt.Errorf("building a perceptron: %w", err)
 	}
-	m := newMLP(sizes, batch)
-	m.pass.randomise(rand.New(rand.NewPCG(seed, 0)))
+	m, random := newMLP(sizes, batch), rand.New(rand.NewPCG(seed, 0))
+	// Glorot and Bengio's range for tanh, ±√(6/(inputs+outputs)). Biases stay zero.
+	for l, layer := range m.pass.weights {
+		inputs, outputs := sizes[l], sizes[l+1]
+		for i := range inputs {
+			randomise(layer.Row(i)[:outputs], float64(inputs+outputs)/6, random)
+		}
+	}
 	return m, nil
 }
 
