@@ -73,6 +73,9 @@ func (c *Curve) add(p point) {
 
 func (c Curve) end() point { return c.points[len(c.points)-1] }
 
+// Tied is the curve of the same rows if all scored alike: a ranking by chance.
+func (c Curve) Tied() Curve { return Curve{[]point{c.points[0], c.end()}} }
+
 // Nodes is the weight of all rows.
 func (c Curve) Nodes() float64 { return c.end().all() }
 
