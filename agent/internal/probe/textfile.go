@@ -24,9 +24,6 @@ import (
 // maxTextfile is ten times what smartmon.sh writes for a host with 24 disks.
 const maxTextfile = 2 << 20
 
-// maxExtra is the most signals that a report may carry.
-const maxExtra = 128
-
 // textfiles reads a node_exporter textfile folder. Labels name devices that
 // differ between hosts, so each metric becomes one signal: a counter's summed
 // rate, or a gauge's highest value, with NAME_min if it has labels.
@@ -74,9 +71,9 @@ func (t *textfiles) read(_ context.Context, s *Sample) error {
 	t.files = present
 	slices.SortStableFunc(s.Extra, func(a, b wire.Reading) int { return cmp.Compare(a.Name, b.Name) })
 	s.Extra = slices.CompactFunc(s.Extra, func(a, b wire.Reading) bool { return a.Name == b.Name })
-	if len(s.Extra) > maxExtra {
-		errs = append(errs, fmt.Errorf("%s gives %d signals; those from %s on are over the limit of %d", t.dir, len(s.Extra), s.Extra[maxExtra].Name, maxExtra))
-		s.Extra = s.Extra[:maxExtra]
+	if len(s.Extra) > wire.MaxExtra {
+		errs = append(errs, fmt.Errorf("%s gives %d signals; those from %s on are over the limit of %d", t.dir, len(s.Extra), s.Extra[wire.MaxExtra].Name, wire.MaxExtra))
+		s.Extra = s.Extra[:wire.MaxExtra]
 	}
 	return errors.Join(errs...)
 }
