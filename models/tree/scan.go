@@ -31,8 +31,7 @@ func (r *Regressor) scan(b *bud, feature int, running []sums, without sums, floo
 		exponent: exponent, pullZero: exponent + float64(int64(1)<<(63-aShift)), massZero: exponent - l2,
 		pull: float64(b.total >> aShift), mass: float64(b.total>>bShift&r.bMask) + 2*l2,
 	}
-	// A side needs the mass of MinLeaf average rows too: rows of little curvature are little evidence.
-	least := l2 + max(minCurvature/r.bUnit, 1, (s.mass-2*l2)*float64(r.MinLeaf)/float64(len(b.rows)))
+	least := l2 + max(minCurvature/r.bUnit, 1)
 	whole := s.pull * s.pull / (s.mass - l2)
 	s.bar = (whole + floor/unit) * rounding
 	const together = 4
