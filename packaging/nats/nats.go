@@ -30,8 +30,8 @@ type Keys struct{ Store, Gate, System, Issuer string }
 
 // Cluster is a server's place in a cluster.
 type Cluster struct {
-	Listen                    string
-	Routes                    []string // URLs
+	Listen, Advertise         string
+	Routes                    []string // the other servers, as host:port
 	CertFile, KeyFile, CAFile string
 }
 

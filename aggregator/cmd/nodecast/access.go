@@ -19,7 +19,7 @@ import (
 )
 
 func accessCommands() []*cobra.Command {
-	return []*cobra.Command{tokenCommand(), credentialsCommand()}
+	return []*cobra.Command{tokenCommand(), credentialsCommand(), rotateCommand(), backupCommand(), restoreCommand(), clusterConfigCommand()}
 }
 
 // stateFolderFlag adds --state to a command that works on the aggregator's own machine.

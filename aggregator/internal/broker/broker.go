@@ -53,7 +53,7 @@ type Broker struct {
 // Open starts or connects to NATS, and takes nodes' reports until Close. A new
 // state folder gets the secrets of a new fleet. ctx bounds only the opening.
 func Open(ctx context.Context, o Options) (*Broker, error) {
-	b, err := open(ctx, &o, findSecrets)
+	b, err := open(&o, findSecrets)
 	if err != nil {
 		return nil, err
 	}
@@ -63,8 +63,8 @@ func Open(ctx context.Context, o Options) (*Broker, error) {
 	return b, nil
 }
 
-// open gets as far as a store that is ready, and admits no node.
-func open(ctx context.Context, o *Options, find func(*Options) (*secrets.Secrets, error)) (*Broker, error) {
+// open gets as far as a connection to the store, and admits no node.
+func open(o *Options, find func(*Options) (*secrets.Secrets, error)) (*Broker, error) {
 	if err := o.settle(); err != nil {
 		return nil, err
 	}
@@ -78,7 +78,7 @@ func open(ctx context.Context, o *Options, find func(*Options) (*secrets.Secrets
 	}
 	b := &Broker{Link: newLink(s, o.Log), state: o.State, lock: lock, complaints: sampled(o.Log), stop: func() {}}
 	b.election.begun = make(chan struct{})
-	if err := b.openStore(ctx, o); err != nil {
+	if err := b.openStore(o); err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
 	return b, nil
@@ -101,7 +101,7 @@ func lockFolder(state string) (*os.File, error) {
 	return lock, nil
 }
 
-func (b *Broker) openStore(ctx context.Context, o *Options) (err error) {
+func (b *Broker) openStore(o *Options) (err error) {
 	opt := store.Options{Replicas: clusterReplicas, ReportAge: o.ReportAge, ReportBytes: o.ReportBytes}
 	if o.NATS != "" {
 		b.endpoint, err = o.clusterEndpoint()
@@ -112,10 +112,7 @@ func (b *Broker) openStore(ctx context.Context, o *Options) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := b.connect(opt); err != nil {
-		return err
-	}
-	return b.Store.Prepare(ctx)
+	return b.connect(opt)
 }
 
 func (b *Broker) startEmbedded(o *Options) (err error) {
@@ -134,6 +131,12 @@ func (b *Broker) serve(opening context.Context, o *Options) (err error) {
 	ctx, stop := context.WithCancel(context.WithoutCancel(opening))
 	b.stop, b.done = stop, ctx.Done()
 	if b.nodes, err = b.dial(secrets.RoleGate); err != nil {
+		return err
+	}
+	if err := b.Store.Prepare(opening); err != nil {
+		return err
+	}
+	if _, err := b.Store.RestoredAt(opening); err != nil {
 		return err
 	}
 	if err := b.adoptSecrets(opening, o); err != nil {

@@ -95,14 +95,16 @@ func attach(state string) (*Link, error) {
 	return l, nil
 }
 
+func (l *Link) trust(s *secrets.Secrets) bus.Trust {
+	return bus.Trust{Roots: s.Roots(), Servers: slices.Concat(l.endpoint.Servers, l.endpoint.Advertised)}
+}
+
 func (l *Link) dial(role secrets.Role, more ...nats.Option) (*nats.Conn, error) {
 	key, err := l.Secrets().Key(role)
 	if err != nil {
 		return nil, err
 	}
-	trust := func() bus.Trust {
-		return bus.Trust{Roots: l.Secrets().Roots(), Servers: slices.Concat(l.endpoint.Servers, l.endpoint.Advertised)}
-	}
+	trust := func() bus.Trust { return l.trust(l.Secrets()) }
 	conn, err := bus.Dial(l.endpoint.Servers, trust, bus.Identity{Key: key}, append(more, bus.AsAggregator, nats.Name(l.name))...)
 	if l.endpoint.Clustered && (bus.Refused(err) || errors.Is(err, bus.ErrUntrusted) || errors.Is(err, nats.ErrSecureConnWanted) || errors.Is(err, nats.ErrNkeysNotSupported)) {
 		err = fmt.Errorf("%w; the servers need the accounts and TLS that `nodecast cluster-config` writes from these same secrets", err)

@@ -46,14 +46,13 @@ func recoverSecrets(o Options) (*secrets.Secrets, error) {
 	if err != nil {
 		return nil, err
 	}
-	o.Listen, o.CertFile = "127.0.0.1:0", ""
+	o.Listen, o.CertFile = privateListen, ""
 	b := &Broker{Link: newLink(temporary, o.Log)}
 	defer b.closeStore()
-	ctx := context.Background()
-	if err := b.openStore(ctx, &o); err != nil {
+	if err := b.openStore(&o); err != nil {
 		return nil, err
 	}
-	s, _, err := store.NewTable(b.Store, secrets.Format).Get(ctx, secretsKey)
+	s, _, err := store.NewTable(b.Store, secrets.Format).Get(context.Background(), secretsKey)
 	if err != nil {
 		return nil, fmt.Errorf("%s is lost or damaged, and so is the store's copy; restore a backup: %w", filepath.Join(o.State, secrets.File), err)
 	}
@@ -78,10 +77,16 @@ func (b *Broker) adoptSecrets(ctx context.Context, o *Options) error {
 	if err != nil {
 		return err
 	}
-	if old, err := endpointFormat.Load(endpointPath(o.State)); err != nil || !reflect.DeepEqual(*old, b.endpoint) {
-		return errors.Join(b.Secrets().Save(o.State), endpointFormat.Save(endpointPath(o.State), &b.endpoint))
+	return b.saveState()
+}
+
+// saveState leaves what local commands need in the state folder, writing only what has changed.
+func (b *Broker) saveState() error {
+	err := b.Secrets().Save(b.state)
+	if old, missing := endpointFormat.Load(endpointPath(b.state)); missing != nil || !reflect.DeepEqual(*old, b.endpoint) {
+		err = errors.Join(err, endpointFormat.Save(endpointPath(b.state), &b.endpoint))
 	}
-	return b.Secrets().Save(o.State)
+	return err
 }
 
 // operatorRoots are those that the options name. An aggregator on a cluster that names none keeps what it has.

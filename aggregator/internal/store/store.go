@@ -75,13 +75,18 @@ func (s *Store) reportConfig() jetstream.StreamConfig {
 	}
 }
 
-// Prepare creates the streams, or brings their settings up to date.
-func (s *Store) Prepare(ctx context.Context) error {
-	for _, config := range []jetstream.StreamConfig{
+// configs has the stream of records first.
+func (s *Store) configs() []jetstream.StreamConfig {
+	return []jetstream.StreamConfig{
 		{Name: recordStream, Subjects: []string{recordRoot + ">"}, Replicas: s.opt.Replicas, AllowDirect: true, MaxMsgsPerSubject: 1, AllowMsgTTL: true},
 		{Name: blobStream, Subjects: []string{blobRoot + "*"}, Replicas: s.opt.Replicas, AllowDirect: true},
 		s.reportConfig(),
-	} {
+	}
+}
+
+// Prepare creates the streams, or brings their settings up to date.
+func (s *Store) Prepare(ctx context.Context) error {
+	for _, config := range s.configs() {
 		err := retry(ctx, func(ctx context.Context) error {
 			_, err := s.js.CreateOrUpdateStream(ctx, config)
 			return err

@@ -79,15 +79,22 @@ func (t *Table[T]) message(key string, value *T) (*nats.Msg, error) {
 	if err != nil {
 		return nil, err
 	}
-	msg := nats.NewMsg(subject)
 	if value == nil {
+		return recordMessage(subject, nil), nil
+	}
+	data, err := t.format.Encode(value)
+	if len(data) > MaxValue {
+		err = fmt.Errorf("%d bytes, and the limit is %d", len(data), MaxValue)
+	}
+	return recordMessage(subject, data), t.about(key, err)
+}
+
+func recordMessage(subject string, data []byte) *nats.Msg {
+	msg := &nats.Msg{Subject: subject, Header: nats.Header{}, Data: data}
+	if len(data) == 0 {
 		msg.Header.Set(jetstream.MsgTTLHeader, tombstoneLife)
-		return msg, nil
 	}
-	if msg.Data, err = t.format.Encode(value); err == nil && len(msg.Data) > MaxValue {
-		err = fmt.Errorf("%d bytes, and the limit is %d", len(msg.Data), MaxValue)
-	}
-	return msg, t.about(key, err)
+	return msg
 }
 
 // Put writes a record, whatever was there, and returns its revision.
@@ -157,16 +164,21 @@ func (t *Table[T]) cursor() *cursor {
 	return &cursor{Store: t.store, stream: recordStream, filter: recordRoot + t.kind + ".*"}
 }
 
+func (t *Table[T]) entry(m message) (e Entry[T], err error) {
+	e.Revision = m.seq
+	if e.Key, err = wire.Unescape(m.subject[strings.LastIndexByte(m.subject, '.')+1:]); err == nil && len(m.data) > 0 {
+		e.Value, err = t.format.Decode(m.data)
+	}
+	return e, t.about(e.Key, err)
+}
+
 func (t *Table[T]) visitor(visit func(Entry[T])) func(message) error {
-	return func(m message) (err error) {
-		e := Entry[T]{Revision: m.seq}
-		if e.Key, err = wire.Unescape(m.subject[strings.LastIndexByte(m.subject, '.')+1:]); err == nil && len(m.data) > 0 {
-			e.Value, err = t.format.Decode(m.data)
-		}
+	return func(m message) error {
+		e, err := t.entry(m)
 		if err == nil {
 			visit(e)
 		}
-		return t.about(e.Key, err)
+		return err
 	}
 }
 
