@@ -13,6 +13,9 @@ const (
 	chartSpan   = 18 * time.Hour
 )
 
+// chartGap is the longest pause in readings that is drawn over.
+const chartGap = 5 * time.Minute
+
 // Chart is how much of a resource was left, at even steps up to now.
 type Chart struct {
 	Start  time.Time // by the steady clock
@@ -32,8 +35,12 @@ func (c *Chart) add(now time.Time, left float64) {
 		}
 	}
 	i := int(now.Sub(c.Start) / c.Step)
+	between := float32(left)
+	if time.Duration(i-len(c.Points))*c.Step > chartGap {
+		between = float32(math.NaN())
+	}
 	for len(c.Points) <= i {
-		c.Points = append(c.Points, float32(math.NaN()))
+		c.Points = append(c.Points, between)
 	}
 	c.Points[i] = float32(left)
 }

@@ -222,7 +222,8 @@ func (p *Probe) Sample(ctx context.Context, thorough bool) *Sample {
 	}
 	s := &Sample{Time: wall, Uptime: clock + p.offset, Boot: p.boot}
 	s.Signals.Set(signal.Uptime, s.Uptime.Seconds())
-	ctx = context.WithValue(p.opt.Roots.context(ctx), thoroughKey{}, thorough || p.count%SlowEvery == 0)
+	// The first few are all thorough, so that every resource soon has a trend.
+	ctx = context.WithValue(p.opt.Roots.context(ctx), thoroughKey{}, thorough || p.count < SlowEvery || p.count%SlowEvery == 0)
 	p.count++
 	ctx, cancel := context.WithTimeout(ctx, p.opt.Patience)
 	defer cancel()

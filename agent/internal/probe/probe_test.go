@@ -350,6 +350,7 @@ func TestCgroups(t *testing.T) {
 			t.Errorf("%s is %q and holds %v, then %v, %v", g.Path, c, g.Held, holds, err)
 		}
 	}
+	r.probe.count = SlowEvery + 1
 	quick := r.probe.Sample(t.Context(), false)
 	if l, _ := level(quick, "unit:web.service"); quick.Scanned || l.Left != 83*mib || l.Capacity != 208*mib {
 		t.Errorf("scanned %v, level %+v", quick.Scanned, l)

@@ -38,7 +38,7 @@ func (w *slow) read(ctx context.Context, s *Sample) error {
 		case w.last = <-done:
 			s.Levels = append(s.Levels, own.Levels...)
 		case <-ctx.Done():
-			w.pending, w.last = done, slowResult{err: errHung}
+			w.pending = done // it may only be late, or another may have used up the time
 		}
 	} else if w.pending != nil {
 		select {
@@ -46,6 +46,7 @@ func (w *slow) read(ctx context.Context, s *Sample) error {
 			w.pending = nil
 			s.Levels = append(s.Levels, w.last.sample.Levels...)
 		default:
+			w.last = slowResult{err: errHung}
 		}
 	}
 	if held := w.last.sample; held != nil {

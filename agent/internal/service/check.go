@@ -122,7 +122,7 @@ func checkConnection(ctx context.Context, state string) Result {
 
 func checkActing(ctx context.Context, cfg config.Config, opt Options) Result {
 	if why := opt.Roots.ObserveOnly(); why != "" {
-		return Result{"rejuvenation", Missing, "only observing: " + why, "run the agent on the host itself"}
+		return Result{"rejuvenation", Missing, "only observing: " + why, "to act, the agent must run on the host itself"}
 	}
 	return verdict("rejuvenation", "", nil, "")
 }
@@ -133,7 +133,9 @@ func checkSignals(ctx context.Context, cfg config.Config, roots probe.Roots) []R
 	if cfg.Signals.Syscalls {
 		counter = probe.NewSyscallCounter(roots)
 	}
-	p := probe.New(probeOptions(cfg, roots, counter))
+	opt := probeOptions(cfg, roots, counter)
+	opt.Patience = checkWait
+	p := probe.New(opt)
 	defer p.Close()
 	p.Sample(ctx, true)
 	window := time.After(probe.SyscallWindow)

@@ -21,6 +21,8 @@ const (
 	saveEvery = 15 * time.Minute
 	// profileEvery lets an aggregator that has lost a node's labels learn them again.
 	profileEvery = time.Hour
+	// remindEvery keeps a failing source from filling the log.
+	remindEvery = 24 * time.Hour
 )
 
 // monitor turns samples into findings and reports. Its methods are safe from
@@ -41,15 +43,15 @@ type monitor struct {
 	last     *probe.Sample
 	look     finding.Look
 	means    means
-	labels   []wire.Label // as last reported
-	faults   map[string]bool
+	labels   []wire.Label             // as last reported
+	toldAt   map[string]time.Duration // when each failing source was last logged
 	problem  string
 	// When each is next due, by uptime.
 	nextReport, nextProfile, nextSave time.Duration
 }
 
 func newMonitor(dir string, roots probe.Roots, clock func() (time.Time, time.Duration), out *outbox, log zerolog.Logger) *monitor {
-	m := &monitor{roots: roots, clock: clock, out: out, log: log, observeOnly: roots.ObserveOnly(), faults: map[string]bool{}}
+	m := &monitor{roots: roots, clock: clock, out: out, log: log, observeOnly: roots.ObserveOnly(), toldAt: map[string]time.Duration{}}
 	var err error
 	if m.history, err = history.Load(dir); err != nil {
 		log.Error().Err(err).Msg("the history cannot be read; learning this host afresh")
@@ -98,7 +100,7 @@ func (m *monitor) sample(ctx context.Context, thorough bool) finding.Look {
 	s := m.probe.Sample(ctx, thorough || before.Find(finding.Resource{Kind: finding.Memory}).State.Alarm())
 	m.look = m.history.Observe(s)
 	m.look.ObserveOnly = m.observeOnly
-	m.logFaults()
+	m.logFaults(s.Uptime)
 
 	var p parcel
 	if m.last == nil || s.Boot != m.last.Boot {
@@ -158,14 +160,16 @@ func (m *monitor) noteChange(before, now finding.Finding) bool {
 	return true
 }
 
-// logFaults tells once of each source that fails, but not of those the host lacks.
-func (m *monitor) logFaults() {
+// logFaults tells of the sources that fail, but not of those that the host lacks.
+func (m *monitor) logFaults(now time.Duration) {
 	for _, source := range m.probe.Sources() {
-		failing := source.Err != nil && !source.Lacking()
-		if failing && !m.faults[source.Name] {
+		if source.Err == nil || source.Lacking() {
+			continue
+		}
+		if at, told := m.toldAt[source.Name]; !told || now-at >= remindEvery {
+			m.toldAt[source.Name] = now
 			m.log.Warn().Err(source.Err).Str("source", source.Name).Msg("signals are missing; `nodecast-agent check` says more")
 		}
-		m.faults[source.Name] = failing
 	}
 }
 
