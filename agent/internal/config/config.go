@@ -13,6 +13,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nodecast/nodecast/agent/internal/policy"
 	"github.com/nodecast/nodecast/common/config"
 	"github.com/nodecast/nodecast/common/wire"
 )
@@ -40,6 +41,7 @@ type Config struct {
 	Labels         map[string]string `toml:"labels"`
 	Signals        Signals           `toml:"signals"`
 	Metrics        Metrics           `toml:"metrics"`
+	Rejuvenation   policy.Config     `toml:"rejuvenation"`
 }
 
 // Signals says what is read besides the usual.
@@ -62,6 +64,7 @@ func Default() Config {
 		SampleInterval: config.Duration{Duration: 15 * time.Second},
 		ReportInterval: config.Duration{Duration: time.Minute},
 		Signals:        Signals{Syscalls: true},
+		Rejuvenation:   policy.DefaultConfig(),
 	}
 }
 
@@ -115,5 +118,5 @@ func (c *Config) Validate() error {
 	if _, _, err := net.SplitHostPort(c.Metrics.Listen); err != nil && c.Metrics.Listen != "" {
 		fail(`metrics.listen %q must be an address such as "127.0.0.1:7473"`, c.Metrics.Listen)
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, c.Rejuvenation.Validate())...)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/nodecast/nodecast/agent/internal/config"
 	"github.com/nodecast/nodecast/agent/internal/history"
 	"github.com/nodecast/nodecast/agent/internal/probe"
+	"github.com/nodecast/nodecast/agent/internal/rejuvenate"
 	"github.com/nodecast/nodecast/agent/internal/uplink"
 )
 
@@ -124,7 +125,9 @@ func checkActing(ctx context.Context, cfg config.Config, opt Options) Result {
 	if why := opt.Roots.ObserveOnly(); why != "" {
 		return Result{"rejuvenation", Missing, "only observing: " + why, "to act, the agent must run on the host itself"}
 	}
-	return verdict("rejuvenation", "", nil, "")
+	ctx, cancel := context.WithTimeout(ctx, checkWait)
+	defer cancel()
+	return verdict("rejuvenation", "", rejuvenate.Check(ctx, cfg.Rejuvenation, opt.State), "mend it, or turn the remedy off in [rejuvenation]")
 }
 
 // checkSignals reads every source twice, so that rates show.

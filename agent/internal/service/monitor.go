@@ -12,6 +12,7 @@ import (
 	"github.com/nodecast/nodecast/agent/internal/finding"
 	"github.com/nodecast/nodecast/agent/internal/history"
 	"github.com/nodecast/nodecast/agent/internal/probe"
+	"github.com/nodecast/nodecast/agent/internal/systemd"
 	"github.com/nodecast/nodecast/common/cli"
 	"github.com/nodecast/nodecast/common/wire"
 )
@@ -69,6 +70,9 @@ func probeOptions(cfg config.Config, roots probe.Roots, counter *probe.SyscallCo
 	opt := probe.Options{
 		Roots: roots, Clock: probe.SystemClock, Patience: probe.Patience, Syscalls: counter,
 		Textfile: cfg.Signals.Textfile, Mounts: cfg.Signals.Mounts, IgnoreMounts: cfg.Signals.IgnoreMounts,
+	}
+	if !roots.Redirected() {
+		opt.FailedUnits = systemd.FailedUnits
 	}
 	return opt
 }

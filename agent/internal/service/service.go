@@ -15,7 +15,9 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/nodecast/nodecast/agent/internal/config"
+	"github.com/nodecast/nodecast/agent/internal/finding"
 	"github.com/nodecast/nodecast/agent/internal/probe"
+	"github.com/nodecast/nodecast/agent/internal/rejuvenate"
 	"github.com/nodecast/nodecast/agent/internal/uplink"
 )
 
@@ -44,6 +46,7 @@ type service struct {
 	cfg         config.Config
 	monitor     *monitor
 	uplink      *uplink.Uplink
+	rejuvenator *rejuvenate.Runner
 	metrics     *metricsServer
 	stopCounter func()
 }
@@ -66,6 +69,11 @@ func Run(ctx context.Context, opt Options) (err error) {
 
 	out := newOutbox(opt.State, s.uplink.Send, opt.Log)
 	s.monitor = newMonitor(opt.State, opt.Roots, probe.SystemClock, out, opt.Log)
+	s.rejuvenator = rejuvenate.New(s.cfg.Rejuvenation, rejuvenate.Deps{
+		State: opt.State, Uplink: s.uplink, Log: opt.Log, Emit: s.monitor.emit,
+		Look:  func(ctx context.Context) (finding.Look, error) { return s.monitor.sample(ctx, true), ctx.Err() },
+		Holds: func(c finding.Culprit) (float64, error) { return probe.Holds(ctx, opt.Roots, c) },
+	})
 	if s.metrics, err = serveMetrics(s.cfg.Metrics.Listen, s.status, opt.Log); err != nil {
 		return err
 	}
@@ -83,6 +91,7 @@ func Run(ctx context.Context, opt Options) (err error) {
 	s.configure(ctx)
 	s.Log.Info().Str("state", opt.State).Bool("joined", s.uplink.Status().Joined).Msg("watching this host")
 	s.tick(ctx)
+	parts.Go(func() { s.rejuvenator.Run(ctx) })
 	parts.Go(func() { serveStatus(ctx, socket, s.status, opt.Log) })
 	s.notify(daemon.SdNotifyReady)
 
@@ -142,7 +151,7 @@ func (s *service) loop(ctx context.Context) {
 }
 
 func (s *service) tick(ctx context.Context) {
-	s.monitor.sample(ctx, false)
+	s.rejuvenator.Observe(s.monitor.sample(ctx, false))
 }
 
 // reload applies the config file whole, or not at all. It returns what a person should know.
@@ -162,6 +171,7 @@ func (s *service) reload(ctx context.Context) (problem string) {
 	}
 	s.cfg = cfg
 	s.configure(ctx)
+	s.rejuvenator.Reload(cfg.Rejuvenation)
 	s.Log.Info().Msg("configuration reloaded")
 	return ""
 }
@@ -187,6 +197,6 @@ func (s *service) notify(state string) {
 // status is safe from any goroutine.
 func (s *service) status() *Status {
 	st := s.monitor.status()
-	st.Running, st.Link, st.Acting = true, s.uplink.Status(), "only observing"
+	st.Running, st.Link, st.Acting = true, s.uplink.Status(), s.rejuvenator.Status()
 	return st
 }
