@@ -1,0 +1,62 @@
+package permit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/nodecast/nodecast/aggregator/internal/store"
+	"github.com/nodecast/nodecast/common/durable"
+)
+
+const ledgerKey = "ledger"
+
+var ledgerFormat = durable.Format[ledger]{Name: "permits", Version: 1}
+
+// found writes the empty ledger of a new fleet, so that from then on a missing
+// ledger is a lost one. A fleet is new if no node has joined, and no mark in
+// the state folder shows that this aggregator has run against another store.
+func (s *Service) found(ctx context.Context) error {
+	mark := filepath.Join(s.broker.State(), "permits-begun")
+	if _, err := os.Stat(mark); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if _, _, err := s.ledgers.Get(ctx, ledgerKey); errors.Is(err, store.ErrNotFound) {
+		nodes, err := s.broker.Registry.Enrolments(ctx)
+		if err == nil && len(nodes) == 0 {
+			_, err = s.ledgers.Swap(ctx, ledgerKey, new(ledger), 0)
+		}
+		if err != nil && !errors.Is(err, store.ErrConflict) {
+			return fmt.Errorf("starting the record of permits: %w", err)
+		}
+	}
+	return durable.WriteFile(mark, nil, 0o600)
+}
+
+// load reads the ledger. One that is missing, damaged or from a backup may
+// lack permits that are in use, so it grants none until those have expired.
+func (s *Service) load(ctx context.Context) (l *ledger, revision uint64, doubted bool, err error) {
+	l, revision, err = s.ledgers.Get(ctx, ledgerKey)
+	if errors.Is(err, store.ErrNotFound) || errors.Is(err, durable.ErrDamaged) {
+		l, err = &ledger{Stale: true}, nil
+	}
+	if err != nil {
+		return nil, 0, false, fmt.Errorf("reading the permits: %w", err)
+	}
+	if doubted = l.Stale; doubted {
+		l.Stale, l.Doubt = false, s.now().Add(s.config.Load().Lease.Duration)
+	}
+	return l, revision, doubted, nil
+}
+
+// Restored marks the permits in a store as coming from a backup. The pause
+// holds, and the next leader waits out a lease.
+func Restored(ctx context.Context, s *store.Store) error {
+	return store.NewTable(s, ledgerFormat).Change(ctx, ledgerKey, func(l *ledger) error {
+		l.Stale = true
+		return nil
+	})
+}
