@@ -3,10 +3,13 @@ export CGO_ENABLED = 0
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS = -s -w -X github.com/nodecast/nodecast/common/cli.version=$(VERSION)
 
-.PHONY: build test lint e2e bench clean
+.PHONY: build demo test lint e2e bench packages clean
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./aggregator/cmd/nodecast ./agent/cmd/nodecast-agent
+
+demo: build
+	@exec bin/nodecast demo
 
 test:
 	go test ./...
@@ -20,6 +23,9 @@ e2e:
 
 bench: build
 	go test -p 1 -run '^$$' -bench . -timeout 60m ./...
+
+packages:
+	VERSION=$(VERSION) packaging/build.sh
 
 clean:
 	rm -rf bin dist

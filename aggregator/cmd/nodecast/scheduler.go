@@ -2,4 +2,4 @@ package main
 
 import "github.com/spf13/cobra"
 
-func schedulerCommands() []*cobra.Command { return []*cobra.Command{placeCommand()} }
+func schedulerCommands() []*cobra.Command { return []*cobra.Command{placeCommand(), migrationsCommand()} }

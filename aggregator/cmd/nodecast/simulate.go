@@ -19,7 +19,7 @@ const (
 	maxSimulatedDays  = 3650
 )
 
-func simulateCommands() []*cobra.Command { return []*cobra.Command{simulateCommand()} }
+func simulateCommands() []*cobra.Command { return []*cobra.Command{demoCommand(), simulateCommand()} }
 
 func simulateCommand() *cobra.Command {
 	var config sim.Config

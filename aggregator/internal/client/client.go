@@ -47,6 +47,9 @@ func endpointPath(state string) string { return filepath.Join(state, "endpoint")
 // Publish writes the endpoint for the folder's owner alone.
 func (e Endpoint) Publish(state string) error { return endpointFormat.Save(endpointPath(state), &e) }
 
+// Local reads the endpoint of the aggregator that runs on a state folder.
+func Local(state string) (*Endpoint, error) { return endpointFormat.Load(endpointPath(state)) }
+
 // Withdraw removes the endpoint when the server stops, so that no command
 // sends the admin token to whatever takes the port next.
 func Withdraw(state string) error { return os.Remove(endpointPath(state)) }
@@ -79,7 +82,7 @@ func (c *Client) connect() error {
 	if server != "" && !strings.Contains(server, "://") {
 		return fmt.Errorf("--server %s: start it with http:// or https://", server)
 	}
-	local, err := endpointFormat.Load(endpointPath(cmp.Or(state, DefaultState)))
+	local, err := Local(cmp.Or(state, DefaultState))
 	switch c.local = err; {
 	case err == nil && (server == "" || server == local.URL || state != ""):
 		// The local secrets go to another address only if the folder was named too.
