@@ -43,25 +43,27 @@ func FitBase(ctx context.Context, schema *dataset.Schema, rows []dataset.Row, op
 		}
 	}
 	if len(schema.Signals) > 0 {
-		err = b.fitLSTM(ctx, rows, failed, opt)
+		b.lstm, err = FitLSTM(ctx, len(schema.Signals), nn.Examples{Fill: b.fill(rows), Failed: failed}, opt)
 	}
 	return b, err
 }
 
-func (b *Base) fitLSTM(ctx context.Context, rows []dataset.Row, failed []bool, opt Options) (err error) {
-	if b.lstm, err = nn.NewLSTM(nn.Shape{Signals: len(b.schema.Signals), Steps: dataset.Steps}, opt.Seed); err != nil {
-		return err
+// FitLSTM trains the temporal learner on windows of some number of signals.
+func FitLSTM(ctx context.Context, signals int, examples nn.Examples, opt Options) (*nn.LSTM, error) {
+	lstm, err := nn.NewLSTM(nn.Shape{Signals: signals, Steps: dataset.Steps}, opt.Seed)
+	if err != nil {
+		return nil, err
 	}
-	epoch, epochs := 0, min(max(lstmWindows/max(len(rows), 1), 1), mostEpochs)
+	epoch, epochs := 0, min(max(lstmWindows/max(len(examples.Failed), 1), 1), mostEpochs)
 	progress := opt.stage("training the LSTM")
-	trainer := b.lstm.NewTrainer(nn.TrainOptions{
+	trainer := lstm.NewTrainer(nn.TrainOptions{
 		Batch: lstmBatch, Seed: opt.Seed, Adam: nn.Adam{Rate: lstmRate, WeightDecay: lstmDecay, Clip: lstmClip},
 		Progress: func(done, total int) { progress(epoch*total+done, epochs*total) },
 	})
 	for ; epoch < epochs && err == nil; epoch++ {
-		_, err = trainer.Epoch(ctx, nn.Examples{Fill: b.fill(rows), Failed: failed})
+		_, err = trainer.Epoch(ctx, examples)
 	}
-	return err
+	return lstm, err
 }
 
 func (b *Base) fill(rows []dataset.Row) nn.Fill {
