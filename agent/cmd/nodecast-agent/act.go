@@ -70,7 +70,8 @@ func resumeCommand() *cobra.Command {
 
 // controlFolder adds --state, and refuses a folder that does not exist: a pause written there would stop nothing.
 func controlFolder(cmd *cobra.Command) *string {
-	state := cmd.Flags().String("state", "/var/lib/nodecast-agent", "the agent's state `folder`")
+	state := new(string)
+	stateFlag(cmd, state)
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if _, err := os.ReadDir(*state); err != nil {
 			return fmt.Errorf("%w; run this as root, or name the agent's folder with --state", err)

@@ -13,7 +13,7 @@ import (
 	"github.com/nodecast/nodecast/common/config"
 )
 
-// Config is the [rejuvenation] section of the agent's configuration, which example.toml describes.
+// Config is the [rejuvenation] section of the agent's configuration. docs/rejuvenation.md describes it.
 type Config struct {
 	Units   []string `toml:"units"`
 	Command []string `toml:"command"`

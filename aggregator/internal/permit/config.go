@@ -12,7 +12,7 @@ import (
 	"github.com/nodecast/nodecast/common/config"
 )
 
-// Config is the [permits] section of the aggregator's configuration, which example.toml describes.
+// Config is the [permits] section of the aggregator's configuration. docs/rejuvenation.md describes it.
 type Config struct {
 	Lease   config.Duration  `toml:"lease"`
 	Retry   config.Duration  `toml:"retry"`
