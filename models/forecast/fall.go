@@ -1,36 +1,150 @@
 package forecast
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
-const minSteps = 6
+const (
+	// minSteps is how many separate losses of like size make a fall that can raise a hint.
+	// A job that starts gives one or two, and noise on a level envelope two or three.
+	minSteps = 5
+	// fewSteps make a fall that only the forecasts heed.
+	fewSteps = 2.5
+	// slowing is the pace of a fall's second half, beside its first, that marks a warm-up.
+	slowing = 0.5
+	// minGain is how much faster the second half must be to count as speeding up.
+	minGain = 0.2
+	// minOrder is Mann-Kendall's z for a drift. It is strict because the test is repeated for ever.
+	minOrder = 3
+	// minDrift is the least loss that counts, beside the usual gap between a bucket's high and its mean.
+	minDrift = 0.25
+)
 
 // fall is a steady loss seen at one time scale. The zero value is none.
 type fall struct {
 	Onset, Top float64 // when it began, and what was left then
-	Rate       float64
+	Pace, Rate float64 // lost each second: since the onset, and now
+	Growth     float64 // of Rate, each second
+	Steps      float64 // the evidence: how many separate losses make it up
+	Found      float64 // Level when the fall was fitted
+	Level      float64 // what would be left now, but for passing dips
 }
 
-// findFall looks for a steady fall in the most that was left from each bucket on.
+// findFall looks for a steady fall in the upper envelope: the most that was left
+// from each bucket on. What comes back, such as a burst of work or garbage that
+// gets collected, leaves no mark on it.
 func findFall(buckets []bucket) fall {
-	n := len(buckets)
-	if n <= minSteps {
-		return fall{}
-	}
+	last := len(buckets) - 1
 	var level [rungBuckets]float64
-	level[n-1] = float64(buckets[n-1].High)
+	level[last] = float64(buckets[last].High)
 	var best, squares, steps float64
-	start := n - 1
-	for i := n - 2; i >= 0; i-- {
+	start := last
+	for i := last - 1; i >= 0; i-- {
 		level[i] = max(level[i+1], float64(buckets[i].High))
-		step, lost := level[i]-level[i+1], level[i]-level[n-1]
+		step, lost := level[i]-level[i+1], level[i]-level[last]
 		squares += step * step
-		if score := lost / math.Sqrt(buckets[n-1].At-buckets[i].At); score > best {
+		// lost²/time peaks at the knee between a level past and a straight fall.
+		// (Σ step)²/Σ step² is n for n equal steps, and near 1 where one dominates.
+		if score := lost * lost / (buckets[last].At - buckets[i].At); score > best {
 			best, start, steps = score, i, lost*lost/squares
 		}
 	}
-	if steps < minSteps {
+	if steps < fewSteps {
 		return fall{}
 	}
-	mid := (start + n - 1) / 2
-	return fall{Onset: buckets[start].At, Top: level[start], Rate: (level[mid] - level[n-1]) / (buckets[n-1].At - buckets[mid].At)}
+	slope := func(from, to int) float64 { return (level[from] - level[to]) / (buckets[to].At - buckets[from].At) }
+	middle := (start + last) / 2
+	early, late, pace := slope(start, middle), slope(middle, last), slope(start, last)
+	// If each half loses q of the one before, q/(1-q) of the last is still to come.
+	if q := late / early; q < slowing && (level[middle]-level[last])*q/(1-q) < level[last] {
+		return fall{}
+	}
+	f := fall{
+		Onset: buckets[start].At, Top: level[start], Pace: pace, Rate: (pace + late) / 2,
+		Steps: steps, Found: level[last], Level: level[last],
+	}
+	// The halves of a straight fall differ by chance, the more so the less even its steps.
+	n := float64(last - start)
+	if gain := late - early; gain > (minGain+math.Sqrt(max(n/steps-1, 0)/n))*pace {
+		f.Rate, f.Growth = late+gain/2, 2*gain/(buckets[last].At-f.Onset)
+	}
+	return f
+}
+
+// findDrift looks for a loss too slight to show in the envelope, by the order of
+// the buckets' means (Mann-Kendall), and sizes it by their median slope (Theil-Sen).
+func findDrift(buckets []bucket) fall {
+	n := len(buckets)
+	if n < 2 || buckets[n-1].At-buckets[0].At < driftTime {
+		return fall{}
+	}
+	var centre [rungBuckets]float64
+	var store [rungBuckets * rungBuckets / 2]float64
+	rates, order := store[:0], 0.0
+	for j := 1; j < n; j++ {
+		centre[j] = centre[j-1] + float64(buckets[j-1].Span+buckets[j].Span)/2
+		for i := range j {
+			rate := float64(buckets[i].Mean-buckets[j].Mean) / (centre[j] - centre[i])
+			rates = append(rates, rate)
+			if rate != 0 {
+				order += math.Copysign(1, rate)
+			}
+		}
+	}
+	if z := order / math.Sqrt(float64(n*(n-1)*(2*n+5))/18); z < minOrder {
+		return fall{}
+	}
+	slices.Sort(rates)
+	rate, level := rates[len(rates)/2], float64(max(buckets[n-1].High, buckets[n-2].High))
+	noise := 0.0
+	for _, b := range buckets {
+		noise += float64(b.High-b.Mean) / float64(n)
+	}
+	if rate*centre[n-1] < minDrift*noise {
+		return fall{}
+	}
+	return fall{Onset: buckets[n-1].At - centre[n-1], Top: level + rate*centre[n-1], Pace: rate, Rate: rate, Found: level + noise, Level: level}
+}
+
+// usualRebound is how much comes back after a bad bucket, the worst of four, measured from a depth in it.
+func usualRebound(buckets []bucket, depth func(bucket) float32) float64 {
+	var store [rungBuckets]float32
+	rebounds := store[:0]
+	for i := 1; i < len(buckets); i++ {
+		rebounds = append(rebounds, max(buckets[i].High-depth(buckets[i-1]), 0))
+	}
+	if len(rebounds) == 0 {
+		return 0
+	}
+	slices.Sort(rebounds)
+	return float64(rebounds[(len(rebounds)-1)*3/4])
+}
+
+func lowest(b bucket) float32 { return b.Low }
+
+// sustained ignores a brief spike, but reaches the bottom of a sawtooth, whose mean is halfway down.
+func sustained(b bucket) float32 { return max(b.Low, b.High-2.5*(b.High-b.Mean)) }
+
+func (f *fall) exists() bool { return f.Rate > 0 }
+
+func (f *fall) lost() float64 { return f.Top - f.Level }
+
+// age is how long the fall has been seen. It stands still while the loss does.
+func (f *fall) age() float64 { return f.lost() / f.Pace }
+
+// timeToLose solves amount = Rate·t + Growth·t²/2.
+func (f *fall) timeToLose(amount float64) float64 {
+	amount = max(amount, 0)
+	return 2 * amount / (f.Rate + math.Sqrt(f.Rate*f.Rate+2*f.Growth*amount))
+}
+
+// follow carries the fall forward to a new sample, and ends it if enough came back.
+func (f *fall) follow(r room, dt float64) {
+	if !f.exists() {
+		return
+	}
+	if f.Level = max(r.left, f.Level-f.Rate*dt); r.givenBack(f.Top, f.Found) {
+		*f = fall{}
+	}
 }

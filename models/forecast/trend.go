@@ -1,0 +1,193 @@
+package forecast
+
+import (
+	"time"
+
+	"github.com/nodecast/nodecast/common/hint"
+)
+
+// A fall is believed only so far ahead as it has itself lasted, so that one set
+// of rules serves a leak of minutes and a leak of weeks.
+const (
+	criticalReach = 1.0 / 3   // of its age: a straight fall has then used three quarters
+	criticalLead  = 6 * hour  // at most: time for a permit, a drain and a quiet moment
+	criticalLoss  = 1.25      // times what is left: dips alone never make a young fall critical
+	warningReach  = 0.75      // of its age: a warm-up may take half of what is free
+	proofTime     = 6 * hour  // a fall this old is no job or warm-up, and reaches further with age
+	driftTime     = 22 * hour // between the first and last buckets of a day, so that a daily cycle is no drift
+	agingHorizon  = year      // a slower loss will meet a reboot first
+
+	brink     = 0.15 // of the limit: below this, no habit excuses a fall
+	exhausted = 0.02 // of the limit: the kernel kills before MemAvailable reaches zero
+	burstTime = hour // a shorter fall that ends by itself is taken for a job
+	habitTime = 8 * day
+	habitRoom = 1.1 // a habit may go this much further than it did before
+
+	minSamples = 3
+)
+
+// room is what one sample says of a resource.
+type room struct {
+	left, limit float64
+	reserve     float64 // the part of left that cannot be used
+	spare       float64 // the part of left that is free swap
+	spareIdle   bool    // swap has taken none of the loss
+}
+
+// givenBack reports whether more of the loss from top to low has returned than
+// the envelope's noise can explain.
+func (r room) givenBack(top, low float64) bool { return r.left > low+min((top-low)/3, brink*r.limit) }
+
+// outlook is a fall and what it means.
+type outlook struct {
+	State   hint.State
+	Fall    fall
+	Rest    float64 // seconds to exhaustion
+	Stopped bool    // nothing more is being lost, so Rest is void
+}
+
+// trend turns the samples of one resource into outlooks.
+type trend struct {
+	Now       float64
+	Samples   int // up to minSamples
+	Ladder    ladder
+	Held      outlook // the present alarm, if any
+	Confirmed float64 // when a fall last bore it out
+	Remedied  bool    // if it ends, a remedy ended it
+	Burst     fall    // the last short fall that raised an alarm and then ended by itself
+}
+
+func (t *trend) observe(dt float64, r room) outlook {
+	t.Now += dt
+	if held := t.Held; held.State.Alarm() && r.givenBack(held.Fall.Top, held.Fall.Level) {
+		t.Held = outlook{}
+		if t.Remedied {
+			t.forget()
+		} else if t.Now-held.Fall.Onset < burstTime {
+			t.Burst = held.Fall
+		}
+	}
+	t.Ladder.add(t.Now, dt, r)
+	if t.Samples = min(t.Samples+1, minSamples); t.Samples < minSamples {
+		return outlook{}
+	}
+	return t.hold(t.worst(r), r)
+}
+
+func (t *trend) forget() { *t = trend{Now: t.Now, Samples: t.Samples} }
+
+// worst is the most urgent outlook at any time scale, and among equals the best attested.
+func (t *trend) worst(r room) outlook {
+	worst := outlook{State: hint.OK}
+	for k := range t.Ladder {
+		rung := &t.Ladder[k]
+		if f := &rung.Fall; f.Steps >= minSteps && !t.habitual(f, r) {
+			if o := t.judge(f, r); o.State > worst.State || o.State == worst.State && f.Steps > worst.Fall.Steps {
+				worst = o
+			}
+		}
+		if f := &rung.Drift; f.exists() && worst.State < hint.Aging {
+			if rest := f.timeToLose(f.Level - r.reserve); rest > day && rest < agingHorizon && t.Ladder.breaksNewGround(k) {
+				worst = outlook{State: hint.Aging, Fall: *f, Rest: rest}
+			}
+		}
+	}
+	// A loss too sudden to be a fall still matters if it leaves nothing.
+	if floor := exhausted * r.limit; !worst.State.Alarm() && r.left <= floor && t.Ladder.recentHigh() <= floor {
+		if b, ok := t.Ladder.lastAbove(brink * r.limit); ok && !t.Held.State.Alarm() {
+			return outlook{State: hint.Warning, Fall: fall{Onset: b.At, Top: float64(b.High), Level: r.left}, Stopped: true}
+		}
+	}
+	return worst
+}
+
+// habitual reports whether the host is known to lose as much, in about as long, and get it back.
+func (t *trend) habitual(f *fall, r room) bool {
+	if f.Level < brink*r.limit {
+		return false
+	}
+	lost, age := f.lost(), f.age()
+	if age < burstTime && t.Now-t.Burst.Onset < habitTime && lost <= habitRoom*t.Burst.lost() {
+		return true
+	}
+	for k := range t.Ladder {
+		if span := float64(t.Ladder[k].newest().Span); span >= age/2 && span <= 4*age && lost <= habitRoom*t.Ladder[k].Swing {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *trend) judge(f *fall, r room) outlook {
+	age, headroom := f.age(), f.Level-r.reserve
+	ram := headroom - r.spare
+	// Locked pages, the kernel's own, and units barred from swap never go there.
+	if r.spareIdle && ram < 2*r.reserve {
+		headroom = ram
+	}
+	// The end comes in a dip, and a dip of each time scale can be expected within part of it.
+	o := outlook{State: hint.OK, Fall: *f, Rest: f.timeToLose(headroom)}
+	ramRest, safe := f.timeToLose(ram), o.Rest
+	for k := range t.Ladder {
+		dip, span := t.Ladder[k].Dip, float64(t.Ladder[k].newest().Span)
+		toDip := f.timeToLose(headroom - dip)
+		o.Rest, ramRest = min(o.Rest, toDip+span/4), min(ramRest, f.timeToLose(ram-dip)+span/4)
+		if span <= age/2 {
+			safe = min(safe, toDip)
+		}
+	}
+	switch {
+	case f.lost() < exhausted*r.limit && age < burstTime: // a ripple on a host that runs full
+	case safe <= min(criticalReach*age, criticalLead) && f.lost() > criticalLoss*headroom:
+		o.State = hint.Critical
+	case min(ramRest, safe) <= min(age*max(warningReach, age/proofTime), day):
+		o.State = hint.Warning
+	case age >= proofTime && o.Rest > day && o.Rest < agingHorizon:
+		o.State = hint.Aging
+	}
+	return o
+}
+
+// hold keeps an alarm steady through pauses in the loss, and for as long as it leaves the host at the brink.
+func (t *trend) hold(o outlook, r room) outlook {
+	held := &t.Held
+	if !held.State.Alarm() && !o.State.Alarm() {
+		return o
+	}
+	if held.State.Alarm() && o.State.Alarm() && held.Fall.Top > o.Fall.Top {
+		o.Fall.Onset, o.Fall.Top = min(held.Fall.Onset, o.Fall.Onset), held.Fall.Top
+	}
+	since := t.Now - t.Confirmed
+	fresh := !held.Stopped && since < (t.Confirmed-held.Fall.Onset)/4
+	switch {
+	case o.State >= held.State || o.State.Alarm() && !fresh:
+		*held, t.Confirmed = o, t.Now
+	case fresh && o.State >= hint.Aging:
+		o.State = held.State
+	case fresh:
+		o = *held
+		o.Rest = max(o.Rest-since, 0)
+	case t.Ladder.recentHigh() < brink*r.limit:
+		if t.Ladder.recentHigh() > 2*exhausted*r.limit {
+			held.State = hint.Warning
+		}
+		held.Fall.Level, held.Stopped = min(held.Fall.Level, t.Ladder.recentHigh()), true
+		o = *held
+	default:
+		*held, t.Remedied = outlook{}, false
+	}
+	return o
+}
+
+// hint puts an outlook in the caller's terms.
+func (t *trend) hint(now time.Time, o outlook, r room) Hint {
+	h := Hint{State: o.State, Time: now, Left: r.left, Limit: r.limit}
+	if o.State < hint.Aging {
+		return h
+	}
+	h.Onset, h.Lost = now.Add(duration(o.Fall.Onset-t.Now)), o.Fall.lost()
+	if !o.Stopped {
+		h.Exhaustion, h.Rate = now.Add(duration(o.Rest)), o.Fall.Rate
+	}
+	return h
+}
