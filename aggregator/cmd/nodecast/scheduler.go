@@ -2,4 +2,6 @@ package main
 
 import "github.com/spf13/cobra"
 
-func schedulerCommands() []*cobra.Command { return []*cobra.Command{placeCommand(), migrationsCommand()} }
+func schedulerCommands() []*cobra.Command {
+	return []*cobra.Command{placeCommand(), migrationsCommand()}
+}

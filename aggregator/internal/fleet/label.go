@@ -12,7 +12,7 @@ import (
 type Label struct {
 	name   string
 	values []string // by code
-	sizes  []int32  // by code
+	sizes  []int32  // by code, but for 0
 	codes  []uint32 // by ID; nodes past its end have code 0
 	index  index
 }
@@ -29,9 +29,10 @@ func (l *Label) Codes() int {
 }
 
 // Code is the code of a node's value.
-func (l *Label) Code(n Node) int { return l.code(n.id) }
+func (l *Label) Code(n Node) int { return l.CodeOf(n.id) }
 
-func (l *Label) code(id ID) int {
+// CodeOf is Code by ID.
+func (l *Label) CodeOf(id ID) int {
 	if l == nil || int(id) >= len(l.codes) {
 		return 0
 	}

@@ -66,3 +66,16 @@ func (r *Ranking) With(d *Directory, changed []Scored, removed []ID) *Ranking {
 	}
 	return next
 }
+
+// Cut marks the top nodes as faulty, and no others. It is for a ranking that no reader has yet.
+func (r *Ranking) Cut(faulty int) {
+	for id, rank := range r.rank {
+		r.scores[id].Faulty = rank > 0 && int(rank) <= faulty
+	}
+}
+
+// Len is the number of ranked nodes.
+func (r *Ranking) Len() int { return len(r.order) }
+
+// Ranks gives each node's rank by ID, or 0. The caller must not change it.
+func (r *Ranking) Ranks() []int32 { return r.rank }

@@ -48,8 +48,8 @@ type Directory struct {
 // Len is the number of nodes, retired ones included.
 func (d *Directory) Len() int { return len(d.names) }
 
-// LabelCount is the number of label names in the fleet.
-func (d *Directory) LabelCount() int { return len(d.labels) }
+// Labels are the labels that any node has had, sorted by name.
+func (d *Directory) Labels() []*Label { return d.labels }
 
 // Name is a node's name.
 func (d *Directory) Name(id ID) string { return d.names[id] }
@@ -68,7 +68,7 @@ func (d *Directory) Label(name string) *Label {
 // LabelsOf appends a node's labels to dst, sorted by name.
 func (d *Directory) LabelsOf(dst []wire.Label, id ID) []wire.Label {
 	for _, l := range d.labels {
-		if code := l.code(id); code != 0 {
+		if code := l.CodeOf(id); code != 0 {
 			dst = append(dst, wire.Label{Name: l.name, Value: l.values[code]})
 		}
 	}
@@ -79,6 +79,7 @@ func (d *Directory) LabelsOf(dst []wire.Label, id ID) []wire.Label {
 // Directory is frozen. The zero value is empty. It is not safe for concurrent use.
 type Roster struct {
 	Directory
+	retired      map[ID]bool
 	frozen       *Directory        // nil after a change
 	frozenLabels map[*Label]*Label // the last copy of each label that has not changed since
 }
@@ -103,8 +104,8 @@ func (r *Roster) SetLabels(id ID, labels []wire.Label) (changed bool) {
 		if len(labels) > 0 && labels[0].Name == l.name {
 			value, labels = labels[0].Value, labels[1:]
 		}
-		if l.values[l.code(id)] != value {
-			l.set(id, value)
+		if l.values[l.CodeOf(id)] != value {
+			l.set(id, value, !r.retired[id])
 			delete(r.frozenLabels, l)
 			changed, r.frozen = true, nil
 		}
@@ -112,7 +113,26 @@ func (r *Roster) SetLabels(id ID, labels []wire.Label) (changed bool) {
 	return changed
 }
 
-func (l *Label) set(id ID, value string) {
+// Retire takes a node out of the sizes of its groups, or puts it back.
+func (r *Roster) Retire(id ID, retired bool) {
+	if r.retired[id] == retired {
+		return
+	}
+	if r.retired == nil {
+		r.retired = map[ID]bool{}
+	}
+	r.retired[id], r.frozen = retired, nil
+	clear(r.frozenLabels)
+	for _, l := range r.labels {
+		if retired {
+			l.sizes[l.CodeOf(id)]--
+		} else {
+			l.sizes[l.CodeOf(id)]++
+		}
+	}
+}
+
+func (l *Label) set(id ID, value string, counts bool) {
 	code, ok := l.Lookup(value)
 	if !ok {
 		code = len(l.values)
@@ -122,8 +142,10 @@ func (l *Label) set(id ID, value string) {
 	if missing := int(id) + 1 - len(l.codes); missing > 0 {
 		l.codes = append(l.codes, make([]uint32, missing)...)
 	}
-	l.sizes[l.codes[id]]--
-	l.sizes[code]++
+	if counts {
+		l.sizes[l.codes[id]]--
+		l.sizes[code]++
+	}
 	l.codes[id] = uint32(code)
 }
 

@@ -10,16 +10,18 @@ import (
 	"github.com/nodecast/nodecast/common/wire"
 )
 
-// ID numbers a node within one running aggregator, densely from zero. It is
-// the same in every Snapshot of that process.
+// ID numbers a node densely from zero. It is for indexing within one Snapshot:
+// across snapshots, go by name.
 type ID = int32
 
 // Model describes what made a ranking.
 type Model struct {
-	Version int       `json:"version" doc:"Counts the trained models; 0 before the first"`
-	Kind    string    `json:"kind"`
-	Trained time.Time `json:"trained,omitzero"`
-	Note    string    `json:"note,omitempty" doc:"What it ranks by and what it still lacks, for people"`
+	Version   int       `json:"version" doc:"Counts the trained models; 0 before the first"`
+	Kind      string    `json:"kind"`
+	Trained   time.Time `json:"trained,omitzero"`
+	Note      string    `json:"note,omitempty" doc:"What it ranks by and what it still lacks, for people"`
+	Cut       string    `json:"cut,omitempty" doc:"Where the cut lies, or why none pays"`
+	Simulated bool      `json:"simulated,omitempty" doc:"The fleet has simulated nodes, or the model learned from some"`
 }
 
 // Status is how a node stands now. It changes without waiting for new scores.
@@ -87,6 +89,9 @@ func (s *Snapshot) Find(name string) (Node, bool) {
 	id, ok := s.directory.Find(name)
 	return Node{s, id}, ok && s.ranking.Has(id)
 }
+
+// IDs is one more than the highest ID.
+func (s *Snapshot) IDs() int { return s.directory.Len() }
 
 // Labels are the labels that any node has had, sorted by name.
 func (s *Snapshot) Labels() []*Label { return s.directory.labels }
