@@ -44,6 +44,7 @@ func rankCommand() *cobra.Command {
 	cmd.Flags().StringVar(&r.modelPath, "model", "", "rank a recorded fleet with this file from nodecast train")
 	cmd.Flags().Float64Var(&r.topShare, "top-share", 0, "call this share of the nodes faulty, such as 0.01, in place of the cost-sensitive cut")
 	cmd.Flags().IntVar(&r.limit, "limit", 0, "print only this many nodes; 0 for all (default 20 in a table on a terminal, else all)")
+	live := rankLive(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		training := []string{"horizon", "seed", "cost-ratio", "ranker"}
 		switch {
@@ -55,11 +56,14 @@ func rankCommand() *cobra.Command {
 			if err := refuseFlags(cmd, "needs a recorded fleet: nodecast rank DIR", append(training, "at", "model")); err != nil {
 				return err
 			}
-			return errors.New("give the folder of a recorded fleet")
+			return live(*r.format)
 		case r.modelPath != "":
 			if err := refuseFlags(cmd, "is fixed by the model; give it to nodecast train", training); err != nil {
 				return err
 			}
+		}
+		if err := refuseFlags(cmd, "is for the live ranking: nodecast rank, with no folder", []string{"label", "server", "state"}); err != nil {
+			return err
 		}
 		return r.run(args[0])
 	}

@@ -34,6 +34,9 @@ func rankLive(cmd *cobra.Command) func(format table.Format) error {
 		if err := errors.Join(limitErr, shareErr); err != nil {
 			return err
 		}
+		if !cmd.Flags().Changed("limit") && format == table.Aligned && cli.IsTerminal(cmd.OutOrStdout()) {
+			limit = tableRows
+		}
 		query := url.Values{"limit": {strconv.Itoa(min(cmp.Or(limit, wholeFleet), wholeFleet))}, "label": *labels}
 		page, err := client.Get[live.Page](cmd.Context(), server, "/api/v1/ranking?"+query.Encode())
 		if err != nil {
@@ -73,10 +76,13 @@ func sayModel(cmd *cobra.Command, m fleet.Model) {
 
 func printLiveRanking(cmd *cobra.Command, format table.Format, nodes []live.Ranked) error {
 	columns := []string{"rank", "node", "score", "risk", "faulty", "hint", "exhaustion", "culprit", "flags"}
+	if format == table.CSV {
+		columns = columns[:5] // as for a recorded fleet, which scripts rely on
+	}
 	w := table.NewWriter(cmd.OutOrStdout(), format, columns...)
 	for _, n := range nodes {
-		w.Row(table.Int(n.Rank), table.Text(n.Node), table.Float32(float32(n.Score)), table.Float32(float32(n.Risk)), table.Bool(n.Faulty),
-			table.Text(n.Hint), wholeSeconds(n.Exhaustion), table.Text(n.Culprit), table.Text(strings.Join(n.Flags, " ")))
+		w.Row([]table.Cell{table.Int(n.Rank), table.Text(n.Node), table.Float32(float32(n.Score)), table.Float32(float32(n.Risk)), table.Bool(n.Faulty),
+			table.Text(n.Hint), wholeSeconds(n.Exhaustion), table.Text(n.Culprit), table.Text(strings.Join(n.Flags, " "))}[:len(columns)]...)
 	}
 	return w.Close()
 }

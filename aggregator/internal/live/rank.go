@@ -86,7 +86,7 @@ func scoredAs(id fleet.ID, s ming.Score) fleet.Scored {
 }
 
 func (n *session) describe(state *trainer.State, m *ming.Model) fleet.Model {
-	cut := m.CutNote()
+	cut := strings.Replace(m.CutNote(), "--top-share", "ranking.top_share, or --top-share,", 1)
 	if share := n.config.Load().Ranking.TopShare; share > 0 {
 		cut = fmt.Sprintf("The top %.3g%% of the nodes are called faulty, as ranking.top_share says.", 100*share)
 	}

@@ -7,6 +7,8 @@ import (
 	"github.com/nodecast/nodecast/aggregator/internal/broker"
 	"github.com/nodecast/nodecast/aggregator/internal/client"
 	"github.com/nodecast/nodecast/aggregator/internal/live"
+	"github.com/nodecast/nodecast/aggregator/internal/migration"
+	"github.com/nodecast/nodecast/aggregator/internal/permit"
 	"github.com/nodecast/nodecast/common/config"
 )
 
@@ -18,6 +20,8 @@ type Config struct {
 	HTTP HTTPConfig `toml:"http"`
 	NATS NATSConfig `toml:"nats"`
 	live.Config
+	Permits   permit.Config    `toml:"permits"`
+	Migration migration.Config `toml:"migration"`
 }
 
 // HTTPConfig says where the API listens, and with which certificates off loopback.
@@ -43,15 +47,17 @@ type NATSConfig struct {
 // DefaultConfig listens on loopback alone.
 func DefaultConfig() Config {
 	return Config{
-		HTTP:   HTTPConfig{Listen: client.DefaultListen},
-		NATS:   NATSConfig{Listen: broker.DefaultListen},
-		Config: live.DefaultConfig(),
+		HTTP:      HTTPConfig{Listen: client.DefaultListen},
+		NATS:      NATSConfig{Listen: broker.DefaultListen},
+		Config:    live.DefaultConfig(),
+		Permits:   permit.DefaultConfig(),
+		Migration: migration.DefaultConfig(),
 	}
 }
 
 // Validate finds the values that cannot work.
 func (c Config) Validate() error {
-	all := []error{c.Config.Validate()}
+	all := []error{c.Config.Validate(), c.Permits.Validate(), c.Migration.Validate()}
 	if (c.HTTP.CertFile == "") != (c.HTTP.KeyFile == "") {
 		all = append(all, errors.New("http.cert_file and http.key_file go together"))
 	}

@@ -15,10 +15,8 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/nodecast/nodecast/aggregator/internal/api"
 	"github.com/nodecast/nodecast/aggregator/internal/broker"
 	"github.com/nodecast/nodecast/aggregator/internal/client"
-	"github.com/nodecast/nodecast/aggregator/internal/live"
 )
 
 // hungAfter without a new snapshot, the watchdog is no longer fed. One is due every two seconds.
@@ -37,9 +35,8 @@ type Options struct {
 type aggregator struct {
 	Options
 	started Config
-	broker  *broker.Broker
-	front   *front
-	live    *live.Service
+	Parts
+	front *front
 }
 
 // Run serves until ctx ends.
@@ -49,13 +46,16 @@ func Run(ctx context.Context, o Options) (err error) {
 		return err
 	}
 	n := a.started.NATS
-	a.broker, err = broker.Open(ctx, broker.Options{State: o.State, Listen: n.Listen, Advertise: n.Advertise, NATS: n.URL,
+	b, err := broker.Open(ctx, broker.Options{State: o.State, Listen: n.Listen, Advertise: n.Advertise, NATS: n.URL,
 		SecretsFile: n.SecretsFile, CertFile: n.CertFile, KeyFile: n.KeyFile, CAFile: n.CAFile,
 		ReportBytes: a.started.Storage.ReportBytes(), Log: o.Log})
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, a.broker.Close()) }()
+	defer func() { err = errors.Join(err, b.Close()) }()
+	if a.Parts, err = assemble(ctx, b, a.started, o.Log); err != nil {
+		return err
+	}
 	if a.front, err = listen(ctx, a.started.HTTP, a.broker, o.Log); err != nil {
 		return err
 	}
@@ -65,31 +65,16 @@ func Run(ctx context.Context, o Options) (err error) {
 			err = errors.Join(err, gone)
 		}
 	}()
+	a.Routes(a.front.Server)
 	group, running := errgroup.WithContext(ctx)
-	parts, err := a.assemble(running)
-	if err != nil {
-		return err
-	}
-	a.publishEndpoint()
-	for _, part := range parts {
-		group.Go(func() error { return part(running) })
+	group.Go(func() error { return a.front.Serve(running, a.front.listener) })
+	for _, loop := range append(a.loops(), a.supervise) {
+		group.Go(func() error { return loop(running) })
 	}
 	if err := group.Wait(); ctx.Err() == nil {
 		return err
 	}
 	return nil
-}
-
-// assemble makes the parts and registers their endpoints. It returns what must run.
-func (a *aggregator) assemble(_ context.Context) ([]func(context.Context) error, error) {
-	cfg, server := a.started, a.front.Server
-	a.live = live.New(a.broker, cfg.Config, a.Log)
-	api.Live(server, a.live)
-	api.Placement(server, a.live.Snapshot)
-	return []func(context.Context) error{
-		a.live.Run, a.supervise,
-		func(ctx context.Context) error { return server.Serve(ctx, a.front.listener) },
-	}, nil
 }
 
 // reload applies the configuration as it is now, or keeps the old one.
@@ -102,7 +87,7 @@ func (a *aggregator) reload() {
 		a.Log.Error().Err(err).Msg("keeping the old configuration")
 		return
 	}
-	a.live.Reload(cfg.Config)
+	a.Parts.reload(cfg)
 	if !reflect.DeepEqual(cfg.HTTP, a.started.HTTP) || !reflect.DeepEqual(cfg.NATS, a.started.NATS) {
 		a.Log.Warn().Msg("the changes to [http] and [nats] wait for a restart")
 	}
@@ -130,13 +115,13 @@ func (a *aggregator) supervise(ctx context.Context) error {
 			a.reload()
 		case <-ready:
 			ready = nil
+			a.publishEndpoint()
 			a.Log.Info().Str("url", a.front.listener.URL).Strs("nats", a.broker.Advertised()).Int("nodes", a.live.Snapshot().Len()).Msg("serving")
 			a.notify(daemon.SdNotifyReady)
 		case <-tick.C:
-			a.publishEndpoint()
 			if s := a.live.Snapshot(); ready != nil {
 				a.notify(fmt.Sprintf("EXTEND_TIMEOUT_USEC=%d\nSTATUS=Reading the stored state", hungAfter.Microseconds()))
-			} else if time.Since(a.live.Beat()) < hungAfter {
+			} else if a.publishEndpoint(); time.Since(a.live.Beat()) < hungAfter {
 				a.notify(fmt.Sprintf("%s\nSTATUS=Ranking %d nodes by the %s model", daemon.SdNotifyWatchdog, s.Len(), s.Model.Kind))
 			}
 		}

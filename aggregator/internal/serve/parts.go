@@ -1,0 +1,59 @@
+package serve
+
+import (
+	"context"
+
+	"github.com/rs/zerolog"
+
+	"github.com/nodecast/nodecast/aggregator/internal/api"
+	"github.com/nodecast/nodecast/aggregator/internal/broker"
+	"github.com/nodecast/nodecast/aggregator/internal/live"
+	"github.com/nodecast/nodecast/aggregator/internal/migration"
+	"github.com/nodecast/nodecast/aggregator/internal/permit"
+)
+
+// Parts are the services of an aggregator.
+type Parts struct {
+	broker     *broker.Broker
+	live       *live.Service
+	permits    *permit.Service
+	migrations *migration.Keeper
+}
+
+func assemble(ctx context.Context, b *broker.Broker, cfg Config, log zerolog.Logger) (p Parts, err error) {
+	p.broker, p.live = b, live.New(b, cfg.Config, log)
+	if p.permits, err = permit.New(ctx, b, cfg.Permits, p.live.Snapshot, log); err != nil {
+		return p, err
+	}
+	p.live.OnEvent = p.permits.Observe
+	p.migrations = migration.New(b.Store, p.live.Snapshot, cfg.Migration, log)
+	return p, nil
+}
+
+// Routes registers the whole API. With zero Parts it can be described, though not called.
+func (p Parts) Routes(s *api.Server) {
+	api.Live(s, p.live)
+	api.Placement(s, p.live.Snapshot)
+	api.Migrations(s, p.migrations)
+	api.Permits(s, p.permits)
+}
+
+// loops are what must run. Each returns when its context ends.
+func (p Parts) loops() []func(context.Context) error {
+	return []func(context.Context) error{p.live.Run, p.permits.Run, p.asLeader(p.migrations.Run)}
+}
+
+// asLeader runs work for each of this aggregator's terms.
+func (p Parts) asLeader(work func(context.Context)) func(context.Context) error {
+	return func(ctx context.Context) error {
+		p.broker.Lead(ctx, func(term *broker.Term) { work(term.Context()) })
+		return nil
+	}
+}
+
+// reload applies a valid configuration.
+func (p Parts) reload(cfg Config) {
+	p.live.Reload(cfg.Config)
+	p.permits.Reload(cfg.Permits)
+	p.migrations.Reload(cfg.Migration)
+}
