@@ -68,10 +68,12 @@ func BenchmarkFitRanker(b *testing.B) {
 	}
 }
 
-func BenchmarkFitSmallRanker(b *testing.B) {
-	d := joined(2000, 64)
+// BenchmarkFitSmallBooster is a fit like the hundreds in a backtest.
+func BenchmarkFitSmallBooster(b *testing.B) {
+	d, o := joined(20_000, 96), Defaults()
+	o.Objective, o.Leaves, o.Bins, o.RowShare, o.FeatureShare = Logistic, 8, 63, 0.7, 0.4
 	for b.Loop() {
-		fit(b, d, Defaults())
+		fit(b, d, o)
 	}
 }
 

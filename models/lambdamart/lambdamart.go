@@ -154,11 +154,7 @@ func Fit(ctx context.Context, d Data, o Options) (*Model, error) {
 		differentiate(scores, targets)
 		drawn, rest := tree.Sample(rows, d.Weight, o.RowShare, source)
 		features := random.Perm(shape.Numbers)[:int(math.Ceil(o.FeatureShare*float64(shape.Numbers)))]
-		t := regressor.Grow(drawn, features, targets, scores)
-		for _, row := range slices.Backward(rest) {
-			scores[row] += t.Value(d.Numbers[int(row)*shape.Numbers:][:shape.Numbers], nil)
-		}
-		e.Trees = append(e.Trees, t)
+		e.Trees = append(e.Trees, regressor.Grow(drawn, rest, features, targets, scores))
 		if o.Progress != nil {
 			o.Progress(i+1, o.Trees)
 		}

@@ -1,8 +1,11 @@
 package tree
 
-// blockHistogram holds the histograms of one block's numbers. It is all 0 between uses.
+import "slices"
+
+// blockHistogram holds the histograms of one block's numbers. They are all 0 between uses.
+// One more takes the counts that nobody asked for.
 // The padding keeps equal bins of different lanes out of each other's cache sets.
-type blockHistogram [lanes][MaxBins + 1 + 8]sums
+type blockHistogram [lanes + 1][MaxBins + 1 + 8]sums
 
 // add counts the rows, whose sums are given in the same order, in the chosen lanes.
 func (h *blockHistogram) add(block [][lanes]uint8, chosen []uint8, rows []uint32, each []sums) {
@@ -10,15 +13,10 @@ func (h *blockHistogram) add(block [][lanes]uint8, chosen []uint8, rows []uint32
 		h.addAll(block, rows, each)
 		return
 	}
-	for ; len(chosen) >= 4; chosen = chosen[4:] {
-		h.addFour(block, [4]uint8(chosen), rows, each)
-	}
-	each = each[:len(rows)]
-	for _, lane := range chosen {
-		lane %= lanes
-		for i, row := range rows {
-			h[lane][block[row][lane]] += each[i]
-		}
+	for part := range slices.Chunk(chosen, 4) {
+		four := [4]uint8{lanes, lanes, lanes, lanes}
+		copy(four[:], part)
+		h.addFour(block, four, rows, each)
 	}
 }
 
@@ -51,7 +49,7 @@ func (h *blockHistogram) addAll(block [][lanes]uint8, rows []uint32, each []sums
 
 func (h *blockHistogram) addFour(block [][lanes]uint8, chosen [4]uint8, rows []uint32, each []sums) {
 	a, b, c, d := uint(chosen[0])%lanes, uint(chosen[1])%lanes, uint(chosen[2])%lanes, uint(chosen[3])%lanes
-	ha, hb, hc, hd := &h[a], &h[b], &h[c], &h[d]
+	ha, hb, hc, hd := &h[chosen[0]], &h[chosen[1]], &h[chosen[2]], &h[chosen[3]]
 	each = each[:len(rows)]
 	for i, row := range rows {
 		bins, s := &block[row], each[i]

@@ -53,8 +53,9 @@ func NewRegressor(b *Binned, limits Limits, steps Steps) *Regressor {
 	return r
 }
 
-// Grow builds a tree over rows, which it reorders, from the given features, and adds its values to the rows' scores.
-func (r *Regressor) Grow(rows []uint32, features []int, targets Targets, scores []float32) Tree {
+// Grow builds a tree over rows, which it reorders, from the given features. It adds
+// the tree's values to the scores of those rows and of the rest, which it also reorders.
+func (r *Regressor) Grow(rows, rest []uint32, features []int, targets Targets, scores []float32) Tree {
 	for block := range r.chosen {
 		r.chosen[block] = r.chosen[block][:0]
 	}
@@ -68,9 +69,15 @@ func (r *Regressor) Grow(rows []uint32, features []int, targets Targets, scores 
 		}
 	}
 	r.setValues(t, targets)
+	others := [2 * MaxLeaves][]uint32{rest} // by node
 	for i, n := range t {
-		if n.Left == 0 {
-			for _, row := range r.buds[i].rows {
+		if n.Left != 0 {
+			left := r.partition(others[i], &r.buds[i].best)
+			others[n.Left], others[n.Left+1] = others[i][:left], others[i][left:]
+			continue
+		}
+		for _, part := range [][]uint32{r.buds[i].rows, others[i]} {
+			for _, row := range part {
 				scores[row] += n.Value
 			}
 		}

@@ -49,8 +49,9 @@ func upTo[T int | uint32](n int) (out []T) {
 }
 
 func regress(x Table, targets Targets, limits Limits, features []int) (Tree, []float32) {
-	scores := make([]float32, x.Rows)
-	return NewRegressor(Bin(x, MaxBins), limits, Steps{Rate: 1, L2: 2}).Grow(upTo[uint32](x.Rows), features, targets, scores), scores
+	scores, rows := make([]float32, x.Rows), upTo[uint32](x.Rows)
+	drawn := min(x.Rows, 2500) // any others are scored, but not learnt from
+	return NewRegressor(Bin(x, MaxBins), limits, Steps{Rate: 1, L2: 2}).Grow(rows[:drawn], rows[drawn:], features, targets, scores), scores
 }
 
 func TestKeysSortAsNumbersDo(t *testing.T) {
