@@ -90,7 +90,7 @@ func copies(node uint32, draw int) float64 {
 	return n
 }
 
-// Measure is a figure of merit over rounds: the sum of their parts over the sum of their wholes.
+// Measure is a figure from 0 to 1 over rounds: the sum of their parts over the sum of their wholes.
 type Measure struct {
 	Of func(c Curve, faulty float64) (part, whole float64)
 	// Counted says that the part is a count out of the whole. Resampling cannot
@@ -184,7 +184,10 @@ func Estimates(rounds []Round, measures []Measure) []Estimate {
 			}
 		}
 		if slices.Sort(values); len(values) > 0 {
-			e.Low, e.High = min(e.Low, stat.Quantile(0.025, stat.Empirical, values, nil)), max(e.High, stat.Quantile(0.975, stat.Empirical, values, nil))
+			quantile := func(p float64) float64 { return stat.Quantile(p, stat.Empirical, values, nil) }
+			// Copies of a node tie, which flatters average precision; the draws are moved back by that bias.
+			bias := quantile(0.5) - e.Value
+			e.Low, e.High = min(e.Low, max(0, quantile(0.025)-bias)), max(e.High, min(1, quantile(0.975)-bias))
 		}
 		estimates[i] = e
 	}

@@ -51,26 +51,31 @@ func planted(t *testing.T, days int, signals, labels bool) *dataset.State {
 	return state
 }
 
-func rank(t *testing.T, state *dataset.State, at time.Time) (*Field, Scores, []bool) {
+// rank trains on one day, and pools the rankings from then to the last day.
+func rank(t *testing.T, state *dataset.State, first, last int) (field *Field, pooled Scores, failed []bool) {
 	t.Helper()
-	field, err := Fit(t.Context(), state, at, ming.Options{CostRatio: 2})
+	field, err := Fit(t.Context(), state, day(first), ming.Options{CostRatio: 2})
 	if err != nil {
 		t.Fatal(err)
 	}
-	nodes := state.Present(at)
-	scores, err := field.Score(t.Context(), state, at, nodes)
-	if err != nil {
-		t.Fatal(err)
+	for d := first; d <= last; d++ {
+		nodes := state.Present(day(d))
+		scores, err := field.Score(t.Context(), state, day(d), nodes)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for r := range Count {
+			pooled[r] = append(pooled[r], scores[r]...)
+		}
+		for _, outcome := range state.Outcomes(nodes, day(d), day(1000)) {
+			failed = append(failed, outcome.Failed)
+		}
 	}
-	var failed []bool
-	for _, outcome := range state.Outcomes(nodes, at, day(1000)) {
-		failed = append(failed, outcome.Failed)
-	}
-	return field, scores, failed
+	return field, pooled, failed
 }
 
 func TestEachRivalFindsTheCausesItCanSee(t *testing.T) {
-	field, scores, failed := rank(t, planted(t, 14, true, true), day(12))
+	field, scores, failed := rank(t, planted(t, 20, true, true), 12, 20)
 	for r := range Count {
 		if scores[r] == nil {
 			t.Fatalf("%s gave no scores", r)
@@ -80,17 +85,17 @@ func TestEachRivalFindsTheCausesItCanSee(t *testing.T) {
 			t.Errorf("%s: AUC %.2f; one cause should give over 0.6, and only both 0.93", r, auc)
 		}
 	}
-	if n := field.Faulty(Forest, len(failed)); n < 2 || n > 20 {
+	if n := field.Faulty(Forest, 120); n < 2 || n > 20 {
 		t.Errorf("the forest calls %d nodes faulty, where about 5 are sure to fail", n)
 	}
 }
 
 func TestRivalsWithoutInputsAreAbsent(t *testing.T) {
-	_, scores, _ := rank(t, planted(t, 5, false, true), day(4))
+	_, scores, _ := rank(t, planted(t, 5, false, true), 4, 4)
 	if scores[TemporalOnly] != nil || scores[SpatialOnly] == nil {
 		t.Error("without signals there should be a spatial rival and no temporal one")
 	}
-	_, scores, _ = rank(t, planted(t, 2, true, true), day(1))
+	_, scores, _ = rank(t, planted(t, 2, true, true), 1, 1)
 	for r, s := range scores {
 		if s != nil {
 			t.Errorf("%s ranked before any failure", Rival(r))

@@ -8,6 +8,7 @@ import (
 	"github.com/nodecast/nodecast/models/forest"
 	"github.com/nodecast/nodecast/models/lambdamart"
 	"github.com/nodecast/nodecast/models/ming"
+	"github.com/nodecast/nodecast/models/nn"
 	"github.com/nodecast/nodecast/models/tree"
 )
 
@@ -43,12 +44,16 @@ func (t trainer) classifiers(ctx context.Context, rows []dataset.Row) (scorer, e
 	if err != nil {
 		return nil, err
 	}
+	lstm, err := ming.FitLSTM(ctx, len(t.schema.Signals)+len(t.schema.Labels), nn.Examples{Fill: e.windows(rows, true), Failed: failed}, t.Options)
 	return func(ctx context.Context, rows []dataset.Row, out *Scores) error {
 		numeric, mixed := e.tables(rows, false)
 		out.add(Logistic, logistic.predict, numeric)
 		out.add(SVM, svm.predict, numeric)
 		out.add(Forest, trees.Vote, mixed)
-		return nil
+		scores := make([]float32, len(rows))
+		err := lstm.Predict(ctx, len(rows), e.windows(rows, false), func(first int, _, logits []float32) { copy(scores[first:], logits) })
+		out[LSTM] = append(out[LSTM], scores...)
+		return err
 	}, err
 }
 

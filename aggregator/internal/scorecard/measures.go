@@ -23,6 +23,8 @@ const (
 	topOne
 	topFive
 	healthyGain
+	precisionAtCut
+	recallAtCut
 )
 
 // measures lists the paper's, and those that placement cares about.
@@ -33,8 +35,8 @@ func measures() []measure {
 		topOne:           {eval.CapturedIn(0.01), "captured_top_1pct", "failures in the top 1%", "top 1%", percent},
 		topFive:          {eval.CapturedIn(0.05), "captured_top_5pct", "failures in the top 5%", "top 5%", percent},
 		healthyGain:      {eval.CapturedIn(0.5), "healthiest_half_gain", "healthiest half fails less by", "healthy half", percent},
-		{eval.PrecisionAt(0), "precision_at_r", "precision at r", "precision", percent},
-		{eval.CapturedIn(0), "recall_at_r", "recall at r", "recall", percent},
+		precisionAtCut:   {eval.PrecisionAt(0), "precision_at_r", "precision at r", "precision", percent},
+		recallAtCut:      {eval.CapturedIn(0), "recall_at_r", "recall at r", "recall", percent},
 		{eval.F1AtCut(), "f1_at_r", "F1 at r", "F1", percent},
 	}
 	for _, k := range []int{10, 20, 50, 100, 200, 500} {
@@ -56,6 +58,9 @@ func estimate(rounds []eval.Round) []eval.Estimate {
 	// If the riskier half holds a share s of the failures, the other half fails 2s-1 less often than the fleet.
 	e := estimates[healthyGain]
 	estimates[healthyGain] = eval.Estimate{Value: 2*e.Value - 1, Low: 2*e.Low - 1, High: 2*e.High - 1}
+	if recall := &estimates[recallAtCut]; math.IsNaN(estimates[precisionAtCut].Value) {
+		recall.High = recall.Value // with no node flagged there is no doubt
+	}
 	return estimates
 }
 
@@ -82,7 +87,7 @@ func percent(v float64) string {
 }
 
 func (m measure) interval(e eval.Estimate) string {
-	if math.IsNaN(e.Value) {
+	if !(e.Low < e.High) {
 		return ""
 	}
 	return m.write(e.Low) + " to " + m.write(e.High)

@@ -124,9 +124,7 @@ func (c *Card) observeRivals(ctx context.Context, state *dataset.State, cut *min
 	if c.field == nil {
 		opt := ming.Options{Seed: c.training.Seed, CostRatio: cut.Model.Info.CostRatio}
 		if c.training.Progress != nil {
-			opt.Progress = func(string, int, int) {
-				c.training.Progress("training the rivals for "+cut.Time.Format(time.DateOnly), 0, 0)
-			}
+			opt.Progress = func(stage string, done, total int) { c.training.Progress("rivals: "+stage, done, total) }
 		}
 		if c.field, err = rivals.Fit(ctx, state, cut.Time, opt); err != nil {
 			return err
