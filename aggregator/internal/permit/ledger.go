@@ -52,8 +52,8 @@ type ledger struct {
 	Failing []string
 	// Doubt is when the last permit expires that may have been granted and is not listed.
 	Doubt time.Time
-	// Stale marks a ledger from a backup, until Doubt allows for that.
-	Stale bool
+	// Restored is the latest restore from a backup that Doubt allows for.
+	Restored time.Time
 }
 
 func (l *ledger) find(node string) *Permit {

@@ -21,14 +21,15 @@ var ErrNoPermit = errors.New("holds no permit")
 
 // Service is one aggregator's part in permits. Every replica shows and controls them; only the leader grants.
 type Service struct {
-	broker  *broker.Broker
-	ledgers *store.Table[ledger]
-	trail   *trail
-	fleet   func() *fleet.Snapshot
-	log     zerolog.Logger
-	now     func() time.Time
-	config  atomic.Pointer[Config]
-	leader  atomic.Pointer[leader] // nil on a follower
+	broker   *broker.Broker
+	ledgers  *store.Table[ledger]
+	trail    *trail
+	restored time.Time // when the store last came from a backup
+	fleet    func() *fleet.Snapshot
+	log      zerolog.Logger
+	now      func() time.Time
+	config   atomic.Pointer[Config]
+	leader   atomic.Pointer[leader] // nil on a follower
 }
 
 // New makes the service. It grants nothing until Run is called.
@@ -38,7 +39,8 @@ func New(ctx context.Context, b *broker.Broker, config Config, snapshot func() *
 		ledgers: store.NewTable(b.Store, ledgerFormat),
 	}
 	s.Reload(config)
-	if err := config.Validate(); err != nil {
+	var err error
+	if s.restored, err = b.Store.RestoredAt(ctx); err != nil {
 		return nil, err
 	}
 	return s, s.found(ctx)

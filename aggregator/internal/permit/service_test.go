@@ -1,6 +1,7 @@
 package permit
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -112,8 +113,13 @@ func TestLostPermitsAreWaitedOut(t *testing.T) {
 			return b
 		},
 		"a backup was restored": func(t *testing.T, b *broker.Broker) *broker.Broker {
-			must(t, Restored(t.Context(), b.Store))
-			return b
+			var backup bytes.Buffer
+			_, err := broker.Backup(t.Context(), b.State(), &backup)
+			must(t, err)
+			state := t.TempDir()
+			_, err = broker.Restore(t.Context(), broker.Options{State: state, Listen: "127.0.0.1:0"}, bytes.NewReader(backup.Bytes()), false)
+			must(t, err)
+			return brokertest.Restart(t, state)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -41,22 +41,16 @@ func (s *Service) found(ctx context.Context) error {
 func (s *Service) load(ctx context.Context) (l *ledger, revision uint64, doubted bool, err error) {
 	l, revision, err = s.ledgers.Get(ctx, ledgerKey)
 	if errors.Is(err, store.ErrNotFound) || errors.Is(err, durable.ErrDamaged) {
-		l, err = &ledger{Stale: true}, nil
+		l, doubted, err = new(ledger), true, nil
 	}
 	if err != nil {
 		return nil, 0, false, fmt.Errorf("reading the permits: %w", err)
 	}
-	if doubted = l.Stale; doubted {
-		l.Stale, l.Doubt = false, s.now().Add(s.config.Load().Lease.Duration)
+	if s.restored.After(l.Restored) {
+		l.Restored, doubted = s.restored, true
+	}
+	if doubted {
+		l.Doubt = s.now().Add(s.config.Load().Lease.Duration)
 	}
 	return l, revision, doubted, nil
-}
-
-// Restored marks the permits in a store as coming from a backup. The pause
-// holds, and the next leader waits out a lease.
-func Restored(ctx context.Context, s *store.Store) error {
-	return store.NewTable(s, ledgerFormat).Change(ctx, ledgerKey, func(l *ledger) error {
-		l.Stale = true
-		return nil
-	})
 }
