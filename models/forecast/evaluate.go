@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"gonum.org/v1/gonum/mathext"
 	"gonum.org/v1/gonum/stat"
-	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/nodecast/nodecast/common/signal"
 )
@@ -160,8 +160,7 @@ func fit(predicted, observed []float64, span float64) Fit {
 	f := Fit{RMSE: math.Sqrt(squares/n) / span, R: math.NaN(), P: math.NaN()}
 	if slices.Min(predicted) < slices.Max(predicted) && slices.Min(observed) < slices.Max(observed) {
 		f.R = min(max(stat.Correlation(predicted, observed, nil), -1), 1)
-		// t = r·√((n-2)/(1-r²)) has n-2 degrees of freedom.
-		f.P = 2 * distuv.StudentsT{Sigma: 1, Nu: n - 2}.CDF(-math.Abs(f.R)*math.Sqrt((n-2)/(1-f.R*f.R)))
+		f.P = mathext.RegIncBeta((n-2)/2, 0.5, 1-f.R*f.R) // Student's t with n-2 degrees of freedom
 	}
 	return f
 }
