@@ -8,6 +8,7 @@ import (
 	"github.com/nodecast/nodecast/aggregator/internal/api"
 	"github.com/nodecast/nodecast/aggregator/internal/broker"
 	"github.com/nodecast/nodecast/aggregator/internal/live"
+	"github.com/nodecast/nodecast/aggregator/internal/metrics"
 	"github.com/nodecast/nodecast/aggregator/internal/migration"
 	"github.com/nodecast/nodecast/aggregator/internal/permit"
 )
@@ -36,6 +37,10 @@ func (p Parts) Routes(s *api.Server) {
 	api.Placement(s, p.live.Snapshot)
 	api.Migrations(s, p.migrations)
 	api.Permits(s, p.permits)
+	s.Handle("GET /metrics", metrics.Handler(metrics.Sources{
+		Snapshot: p.live.Snapshot, Vitals: p.live.Vitals, Models: p.live.Models,
+		Gate: p.broker.Stats, Permits: p.permits.Status, Migrations: p.migrations.Status,
+	}))
 }
 
 // loops are what must run. Each returns when its context ends.
