@@ -185,9 +185,12 @@ func Estimates(rounds []Round, measures []Measure) []Estimate {
 		}
 		if slices.Sort(values); len(values) > 0 {
 			quantile := func(p float64) float64 { return stat.Quantile(p, stat.Empirical, values, nil) }
-			// Copies of a node tie, which flatters average precision; the draws are moved back by that bias.
-			bias := quantile(0.5) - e.Value
-			e.Low, e.High = min(e.Low, max(0, quantile(0.025)-bias)), max(e.High, min(1, quantile(0.975)-bias))
+			// Copies of a node tie, which flatters average precision; the draws are scaled back by that bias.
+			scale := 1.0
+			if median := quantile(0.5); !m.Counted && median > e.Value {
+				scale = e.Value / median
+			}
+			e.Low, e.High = min(e.Low, scale*quantile(0.025)), max(e.High, scale*quantile(0.975))
 		}
 		estimates[i] = e
 	}

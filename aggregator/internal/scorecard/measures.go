@@ -80,7 +80,7 @@ func percent(v float64) string {
 	switch {
 	case math.IsNaN(v):
 		return undefined
-	case v > 1e-9 && v < 0.01:
+	case v >= 1e-5 && v < 0.01:
 		return fmt.Sprintf("%.2g%%", 100*v)
 	}
 	return fmt.Sprintf("%.1f%%", 100*v)
