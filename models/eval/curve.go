@@ -128,9 +128,6 @@ func (c Confusion) Precision() float64 { return c.Caught / (c.Caught + c.FalseAl
 // Recall is the share of the failed rows that were called faulty.
 func (c Confusion) Recall() float64 { return c.Caught / (c.Caught + c.Missed) }
 
-// F1 is the harmonic mean of precision and recall.
-func (c Confusion) F1() float64 { return 2 * c.Caught / (2*c.Caught + c.FalseAlarms + c.Missed) }
-
 // Cut divides a ranking into faulty and healthy rows.
 type Cut struct {
 	Rank  float64 // the paper's r: the weight of the faulty rows

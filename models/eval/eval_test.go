@@ -33,7 +33,6 @@ func TestMeasuresWorkedByHand(t *testing.T) {
 	near(t, "AUC", c.AUC(), (6+5+5+1)/24.0, 1e-12)
 	near(t, "precision at 3", c.Top(3).Precision(), 2.0/3, 1e-12)
 	near(t, "recall at 3", c.Top(3).Recall(), 0.5, 1e-12)
-	near(t, "F1 at 3", c.Top(3).F1(), 4.0/7, 1e-12)
 	near(t, "precision past the end", c.Top(50).Precision(), 0.4, 1e-12)
 	near(t, "capture in 60%", c.Capture(0.6), 0.75, 1e-12)
 	near(t, "healthy gain", c.HealthyGain(), 1-0.2/0.4, 1e-12)

@@ -129,7 +129,7 @@ func CapturedIn(share float64) Measure {
 	}}
 }
 
-// F1AtCut measures the F1 of those called faulty.
+// F1AtCut measures the harmonic mean of precision and recall among those called faulty.
 func F1AtCut() Measure {
 	return Measure{Of: func(c Curve, faulty float64) (float64, float64) {
 		top := c.Top(faulty)

@@ -197,9 +197,10 @@ func shareInterval(k, n int) [2]float64 {
 	return bounds
 }
 
-// explain goes through the groups that stand out, strongest first. If one still
-// stands out given those before it, its members' expectations are raised to
-// match what happened. If not, it is put down to the group that raised them most.
+// explain goes through the groups that stand out, strongest first. One is put
+// down to an earlier group if that accounts for most of its excess, and it no
+// longer stands out given the earlier ones. Otherwise it is a cause itself, and
+// its members' expectations are raised to match what happened.
 func (f Fleet) explain(sorted []*Group, byValue [][]Group, expected []float64, failed int) {
 	members := map[*Group][]int32{}
 	for label, values := range f.Labels {
@@ -227,7 +228,8 @@ func (f Fleet) explain(sorted []*Group, byValue [][]Group, expected []float64, f
 				}
 			}
 		}
-		if cause != nil && g.looks*tail(g.FailedNodes, failed, sum/total) > FalseAlarm {
+		mostly := cause != nil && 2*excess[cause] >= float64(g.FailedNodes)*total/float64(failed)-g.Expected
+		if mostly && g.looks*tail(g.FailedNodes, failed, sum/total) > FalseAlarm {
 			g.ExplainedBy = cause
 			continue
 		}

@@ -102,6 +102,22 @@ func TestFindsCausesAndExplainsTheirEchoes(t *testing.T) {
 	}
 }
 
+func TestASmallOverlapExplainsNothing(t *testing.T) {
+	// A whole rack fails, and a build that only just stands out has 5 of its nodes there.
+	for others := 10; others < 60; others++ {
+		for _, g := range standingOut(t, fleet(1000, 1, func(node int) float64 {
+			if node < 25 || node%5 == 3 && node > 1000-5*others || node%21 == 0 {
+				return 1
+			}
+			return 0
+		})) {
+			if g.Label == build && g.ExplainedBy != nil {
+				t.Fatalf("%+v is put down to %+v", *g, *g.ExplainedBy)
+			}
+		}
+	}
+}
+
 func TestNothingToCompare(t *testing.T) {
 	for name, f := range map[string]groups.Fleet{
 		"no nodes":    {Labels: make([][]int32, 2)},

@@ -13,3 +13,6 @@ func meetAVX2(columns *float32, stride int, n int, upper *float32, totals *[3][8
 
 //go:noescape
 func scoreAVX2(columns *float32, tests *uint32, words *uint32, n int, totals *[64]float32)
+
+//go:noescape
+func mergeAVX2(into *uint64, a *uint64, b *uint64, c *uint64, d *uint64, n int)

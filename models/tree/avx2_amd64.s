@@ -390,3 +390,27 @@ missingRightDone:
 	JNZ          word
 	VZEROUPPER
 	RET
+
+// func mergeAVX2(into *uint64, a *uint64, b *uint64, c *uint64, d *uint64, n int)
+// Requires: AVX
+TEXT ·mergeAVX2(SB), $0-48
+	MOVQ into+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ c+24(FP), BX
+	MOVQ d+32(FP), SI
+	MOVQ n+40(FP), DI
+	XORQ R8, R8
+
+four:
+	VMOVUPS (AX)(R8*8), Y0
+	VORPS   (CX)(R8*8), Y0, Y0
+	VORPS   (DX)(R8*8), Y0, Y0
+	VORPS   (BX)(R8*8), Y0, Y0
+	VORPS   (SI)(R8*8), Y0, Y0
+	VMOVUPS Y0, (AX)(R8*8)
+	ADDQ    $0x04, R8
+	CMPQ    R8, DI
+	JL      four
+	VZEROUPPER
+	RET

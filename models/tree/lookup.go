@@ -137,10 +137,14 @@ func (l *Lookup) Outputs(x Table, out []float32, stride int) {
 	}
 }
 
-//go:noinline
 func merge(into, a, b, c, d []uint64) {
 	a, b, c, d = a[:len(into)], b[:len(into)], c[:len(into)], d[:len(into)]
-	for i := range into {
+	i := 0
+	if avx2 && len(into) >= 4 {
+		i = len(into) / 4 * 4
+		mergeAVX2(&into[0], &a[0], &b[0], &c[0], &d[0], i)
+	}
+	for ; i < len(into); i++ {
 		into[i] |= a[i] | b[i] | c[i] | d[i]
 	}
 }

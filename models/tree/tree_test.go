@@ -116,7 +116,7 @@ func TestRegressorFindsTheBestSplit(t *testing.T) {
 					pull[side], mass[side], rows[side] = pull[side]+float64(targets.Pull[row]), mass[side]+float64(targets.Mass[row]), rows[side]+1
 				}
 				if min(rows[0], rows[1]) >= 20 {
-					want = max(want, pull[0]*pull[0]/(mass[0]+2)+pull[1]*pull[1]/(mass[1]+2)-math.Pow(pull[0]+pull[1], 2)/(mass[0]+mass[1]+2))
+					want = max(want, pull[0]*pull[0]/(mass[0]+2)+pull[1]*pull[1]/(mass[1]+2)-(pull[0]+pull[1])*(pull[0]+pull[1])/(mass[0]+mass[1]+2))
 				}
 			}
 		}

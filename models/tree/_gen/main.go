@@ -23,6 +23,7 @@ func main() {
 	skip()
 	meet()
 	score()
+	merge()
 	Generate()
 }
 
@@ -216,6 +217,24 @@ func score() {
 	ADDQ(U32(wordBytes), p["words"].Base)
 	DECQ(p["n"].Base)
 	JNZ(LabelRef("word"))
+	VZEROUPPER()
+	RET()
+}
+
+// merge takes n words, a multiple of 4.
+func merge() {
+	p := function("mergeAVX2", "(into, a, b, c, d *uint64, n int)", "into", "a", "b", "c", "d", "n")
+	i := GP64()
+	XORQ(i, i)
+	Label("four")
+	all := from(VMOVUPS, p["into"].Idx(i, 8))
+	for _, name := range []string{"a", "b", "c", "d"} {
+		VORPS(p[name].Idx(i, 8), all, all)
+	}
+	VMOVUPS(all, p["into"].Idx(i, 8))
+	ADDQ(U8(4), i)
+	CMPQ(i, p["n"].Base)
+	JL(LabelRef("four"))
 	VZEROUPPER()
 	RET()
 }
