@@ -3,6 +3,7 @@ package groups_test
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/nodecast/nodecast/models/groups"
@@ -103,18 +104,20 @@ func TestFindsCausesAndExplainsTheirEchoes(t *testing.T) {
 }
 
 func TestASmallOverlapExplainsNothing(t *testing.T) {
-	// A whole rack fails, and a build that only just stands out has 5 of its nodes there.
-	for others := 10; others < 60; others++ {
-		for _, g := range standingOut(t, fleet(1000, 1, func(node int) float64 {
-			if node < 25 || node%5 == 3 && node > 1000-5*others || node%21 == 0 {
-				return 1
-			}
-			return 0
-		})) {
-			if g.Label == build && g.ExplainedBy != nil {
-				t.Fatalf("%+v is put down to %+v", *g, *g.ExplainedBy)
-			}
+	// A whole rack fails. A rare build only just stands out, with under half of its excess in that rack.
+	f := fleet(1000, 1, func(int) float64 { return 0 })
+	for node := range f.Failures {
+		if node < 25 || node%10 == 0 || node > 900 && node%10 == 1 {
+			f.Failures[node] = 1
 		}
+		if f.Labels[build][node] = int32(node / 2 % 2); node < 5 || node >= 930 {
+			f.Labels[build][node] = 2
+		}
+	}
+	found := standingOut(t, f)
+	i := slices.IndexFunc(found, func(g *groups.Group) bool { return g.Label == build })
+	if i < 0 || found[i].ExplainedBy != nil {
+		t.Errorf("the build should stand out by itself; it is at %d of %d", i, len(found))
 	}
 }
 
