@@ -7,6 +7,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/nodecast/nodecast/aggregator/internal/fleet"
 	"github.com/nodecast/nodecast/aggregator/internal/live"
 	"github.com/nodecast/nodecast/aggregator/internal/outcome"
 	"github.com/nodecast/nodecast/aggregator/internal/trainer"
@@ -44,6 +45,8 @@ func Live(s *Server, service *live.Service) {
 			writeJSON(w, http.StatusOK, health{"ok"})
 		}
 	}))
+	Read(s, Op{Route: "GET /api/v1/status", ID: "status", Summary: "Give this aggregator's own health"},
+		func(context.Context, *struct{}) (fleet.Vitals, error) { return service.Vitals(), nil })
 	ranking(s, service)
 	records(s, service)
 	models(s, service)

@@ -33,7 +33,7 @@ type Loaded struct {
 }
 
 // ErrNotLeader is the answer of a replica to what only the leader does.
-var ErrNotLeader = errors.New("this aggregator is not the leader; send this to the one whose nodecast_leader metric is 1")
+var ErrNotLeader = errors.New("this aggregator is not the leader; send this to the one whose /api/v1/status says it is")
 
 // Load adds a recorded fleet to the history. An hour of a node that is already
 // there stands, so loading twice changes nothing. It reorders and changes r.Rollups.

@@ -146,7 +146,7 @@ func (s *Service) Vitals() fleet.Vitals {
 		defer n.mu.RUnlock()
 		v.Counters, v.RankTook = n.ledger.Counters, time.Duration(n.rankTook.Load())
 		v.Checkpoint, v.HistoryBytes = n.manifest.Time, n.manifest.Index.Bytes()
-		v.Lag = n.hearing.lag(time.Now())
+		v.CaughtUp, v.Lag = n.hearing.caughtUp, n.hearing.lag(time.Now())
 	}
 	return v
 }
