@@ -11,8 +11,8 @@ import (
 	"github.com/nodecast/nodecast/common/wire"
 )
 
-// NodeAccount is the account that nodes are put in.
-const NodeAccount = "NODECAST_NODES"
+// The account that has JetStream, and the one that nodes are put in.
+const StoreAccount, NodeAccount = "NODECAST", "NODECAST_NODES"
 
 //go:embed server.conf
 var serverConf string

@@ -7,17 +7,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"sync"
 	"syscall"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
+	"github.com/nodecast/nodecast/aggregator/internal/embedded"
 	"github.com/nodecast/nodecast/aggregator/internal/gate"
 	"github.com/nodecast/nodecast/aggregator/internal/secrets"
 	"github.com/nodecast/nodecast/aggregator/internal/store"
@@ -39,7 +38,7 @@ type Broker struct {
 
 	state      string
 	lock       *os.File
-	embedded   *server.Server // nil with a cluster
+	embedded   *embedded.Server // nil with a cluster
 	nodes      *nats.Conn
 	gate       *gate.Gate
 	election   election
@@ -106,13 +105,20 @@ func (b *Broker) openStore(o *Options) (err error) {
 	if o.NATS != "" {
 		b.endpoint, err = o.clusterEndpoint()
 	} else {
-		opt.Replicas, opt.Room = 1, roomIn(o.State)
+		opt.Replicas, opt.Room = 1, func(need uint64) error { return embedded.Room(o.State, need) }
 		err = b.startEmbedded(o)
 	}
 	if err != nil {
 		return err
 	}
-	return b.connect(opt)
+	if err := b.connect(opt); err != nil || b.embedded == nil || !b.embedded.LostRecords {
+		return err
+	}
+	ctx := context.Background()
+	if _, err = b.Store.RestoredAt(ctx); errors.Is(err, store.ErrHalfRestored) {
+		return nil // it must stay so
+	}
+	return b.Store.MarkRestored(ctx)
 }
 
 func (b *Broker) startEmbedded(o *Options) (err error) {
@@ -120,10 +126,15 @@ func (b *Broker) startEmbedded(o *Options) (err error) {
 	if _, err := certificate(nil); err != nil {
 		return err
 	}
-	if b.embedded, err = startEmbedded(o, b.Secrets(), certificate); err != nil {
+	keys, err := serverKeys(b.Secrets())
+	if err != nil {
 		return err
 	}
-	b.endpoint, err = o.embeddedEndpoint(b.embedded.Addr().(*net.TCPAddr))
+	b.embedded, err = embedded.Start(embedded.Options{Listen: o.Listen, State: o.State, Keys: keys, Certificate: certificate, Log: sampled(o.Log)})
+	if err != nil {
+		return err
+	}
+	b.endpoint, err = o.embeddedEndpoint(b.embedded.Addr)
 	return err
 }
 
@@ -160,6 +171,7 @@ func (b *Broker) serve(opening context.Context, o *Options) (err error) {
 		b.background(ctx, "watching the other aggregators", b.watchPeers)
 		return nil
 	}
+	b.running.Go(func() { b.embedded.Tend(ctx) })
 	select { // The only aggregator leads from the start, unless its disk is full.
 	case <-elected:
 	case <-time.After(leaseLength):
@@ -173,6 +185,11 @@ func (b *Broker) background(ctx context.Context, what string, run func(context.C
 			b.log.Error().Err(err).Msg("stopped " + what)
 		}
 	})
+}
+
+// sampled keeps a whole fleet's worth of one complaint from flooding the log.
+func sampled(log zerolog.Logger) zerolog.Logger {
+	return log.Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Minute})
 }
 
 // tidy is the leader's housekeeping.
@@ -211,7 +228,6 @@ func (b *Broker) Close() error {
 func (b *Broker) closeStore() {
 	b.Link.Close()
 	if b.embedded != nil {
-		b.embedded.Shutdown()
-		b.embedded.WaitForShutdown()
+		b.embedded.Stop()
 	}
 }

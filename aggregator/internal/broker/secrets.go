@@ -9,16 +9,28 @@ import (
 	"path/filepath"
 	"reflect"
 
-	"github.com/nats-io/nats-server/v2/server"
-
+	"github.com/nodecast/nodecast/aggregator/internal/embedded"
 	"github.com/nodecast/nodecast/aggregator/internal/secrets"
 	"github.com/nodecast/nodecast/aggregator/internal/store"
+	natsconf "github.com/nodecast/nodecast/packaging/nats"
 )
+
+// serverKeys returns the public keys that a server's configuration names.
+func serverKeys(s *secrets.Secrets) (keys natsconf.Keys, err error) {
+	for role, key := range map[secrets.Role]*string{
+		secrets.RoleStore: &keys.Store, secrets.RoleGate: &keys.Gate, secrets.RoleSystem: &keys.System, secrets.RoleIssuer: &keys.Issuer,
+	} {
+		if *key, err = s.PublicKey(role); err != nil {
+			break
+		}
+	}
+	return keys, err
+}
 
 // findSecrets reads the secrets with which to connect, or makes those of a new fleet.
 func findSecrets(o *Options) (*secrets.Secrets, error) {
 	s, err := secrets.Load(o.State)
-	_, noData := os.Stat(filepath.Join(o.State, server.JetStreamStoreDir))
+	_, noData := os.Stat(embedded.DataDir(o.State))
 	switch missing := errors.Is(err, fs.ErrNotExist); {
 	case err == nil:
 	case missing && o.SecretsFile != "":

@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -21,6 +22,7 @@ import (
 	"github.com/nodecast/nodecast/aggregator/internal/secrets"
 	"github.com/nodecast/nodecast/aggregator/internal/store"
 	"github.com/nodecast/nodecast/common/bus"
+	"github.com/nodecast/nodecast/common/durable"
 	"github.com/nodecast/nodecast/common/wire"
 )
 
@@ -75,6 +77,49 @@ func TestSecretsAreRecoveredFromTheStore(t *testing.T) {
 		ok(t, errors.Join(b.Close(), harm()))
 		b = brokertest.Restart(t, b.State())
 		redial(t, n, b)
+	}
+}
+
+// This also holds package embedded to the format of nats-server's files.
+func TestDamageLosesOnlyWhatItTouches(t *testing.T) {
+	const count = 9
+	ctx, b := t.Context(), brokertest.Start(t)
+	n := brokertest.Join(t, b, "a")
+	for i := range count {
+		_, err := numbers(b, "n").Put(ctx, fmt.Sprint("key", i), &i)
+		ok(t, errors.Join(err, numbers(b, "gone").Delete(ctx, "k"), b.Store.PutBlob(ctx, fmt.Sprint(i), strings.NewReader(fmt.Sprint("blob", i)))))
+		send(t, n, parcel(t, uint64(i+1)), wire.Stored)
+	}
+	var log bytes.Buffer
+	reopen := func() {
+		b = brokertest.Open(t, broker.Options{State: b.State(), Listen: "127.0.0.1:0", Log: zerolog.New(zerolog.SyncWriter(&log))})
+	}
+	ok(t, b.Close())
+	reopen()
+	if ok(t, b.Close()); log.Len() > 0 {
+		t.Fatalf("sound files were complained of: %s", &log)
+	}
+	for stream, victim := range map[string]string{"RECORDS": "key3", "BLOBS": "blob3", "REPORTS": "nodecast reports"} {
+		path := filepath.Join(b.State(), "jetstream/NODECAST/streams/NODECAST_"+stream, "msgs/1.blk")
+		block, err := os.ReadFile(path)
+		ok(t, err)
+		block[bytes.Index(block, []byte(victim))] ^= 1
+		ok(t, os.WriteFile(path, block, 0o600))
+	}
+	reopen()
+	records, err := numbers(b, "n").List(ctx)
+	ok(t, err)
+	if reports, position := stored(t, b, 0); len(records) != count-1 || len(reports) != count-1 || position != count {
+		t.Errorf("kept %d records and the reports %q, up to %d", len(records), reports, position)
+	}
+	for i := range count {
+		if _, err := b.Store.Blob(ctx, fmt.Sprint(i)); errors.Is(err, durable.ErrDamaged) != (i == 3) {
+			t.Errorf("blob %d: %v", i, err)
+		}
+	}
+	at, err := b.Store.RestoredAt(ctx)
+	if ok(t, errors.Join(err, b.Close())); at.IsZero() || strings.Count(log.String(), "a file is damaged") != 3 {
+		t.Errorf("restored at %v, with the log %s", at, &log)
 	}
 }
 

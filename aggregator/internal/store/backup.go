@@ -85,7 +85,7 @@ func (s *Store) export(ctx context.Context, preface []byte, write func(item) err
 	if err := write(item{Kind: itemPreface, Time: time.Now().UnixNano(), Data: preface}); err != nil {
 		return err
 	}
-	records := cursor{Store: s, stream: recordStream, filter: recordRoot + ">"}
+	records := cursor{Store: s, stream: RecordStream, filter: recordRoot + ">"}
 	reports := cursor{Store: s, stream: reportStream, filter: reportSubject}
 	for range maxPasses {
 		settled := true

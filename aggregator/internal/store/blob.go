@@ -70,9 +70,6 @@ func (s *Store) writeChunks(ctx context.Context, m *manifest, data io.Reader) er
 		if n, err := chunk.ReadFrom(io.LimitReader(data, MaxValue)); n == 0 || err != nil {
 			return err
 		}
-		if err := s.opt.Room(); err != nil {
-			return err
-		}
 		seq, err := s.publish(ctx, &nats.Msg{Subject: m.Subject, Data: chunk.Bytes()})
 		if err != nil {
 			return err

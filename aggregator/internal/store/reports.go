@@ -71,9 +71,6 @@ func unpack(to []Delivery, sealed []byte) ([]Delivery, error) {
 
 // Append adds a bundle to the log of reports.
 func (s *Store) Append(ctx context.Context, b Bundle) error {
-	if err := s.opt.Room(); err != nil {
-		return err
-	}
 	defer s.nudge(reportTopic)
 	_, err := s.publish(ctx, &nats.Msg{Subject: reportSubject, Data: bundleFormat.Seal(b)})
 	return err

@@ -23,8 +23,8 @@ var restorationFormat = durable.Format[restoration]{Name: "restoration", Version
 
 const restorationKey = "last"
 
-// RestoredAt is when the store was last restored from a backup, or zero. Whatever
-// happened between that backup and then, such as the granting of permits, is unknown.
+// RestoredAt is when the store was last restored from a backup or from damage,
+// or zero. Part of what happened before then, such as the granting of permits, is unknown.
 func (s *Store) RestoredAt(ctx context.Context) (time.Time, error) {
 	last, _, err := NewTable(s, restorationFormat).Get(ctx, restorationKey)
 	switch {
@@ -40,7 +40,7 @@ func (s *Store) RestoredAt(ctx context.Context) (time.Time, error) {
 
 // Empty reports whether the store has no records.
 func (s *Store) Empty(ctx context.Context) (bool, error) {
-	state, err := s.state(ctx, recordStream)
+	state, err := s.state(ctx, RecordStream)
 	return state.Msgs == 0, err
 }
 
@@ -96,8 +96,14 @@ func (s *Store) Restore(ctx context.Context, r io.Reader, finish func() error) e
 		}
 		return err
 	})
-	if err == nil {
-		_, err = marks.Put(ctx, restorationKey, &restoration{Finished: time.Now()})
+	if err != nil {
+		return err
 	}
+	return s.MarkRestored(ctx)
+}
+
+// MarkRestored makes RestoredAt the present.
+func (s *Store) MarkRestored(ctx context.Context) error {
+	_, err := NewTable(s, restorationFormat).Put(ctx, restorationKey, &restoration{Finished: time.Now()})
 	return err
 }

@@ -11,6 +11,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -27,13 +28,23 @@ var (
 	ErrFull     = errors.New("the disk is full")
 )
 
+// RecordStream is the stream of records.
+const RecordStream = "NODECAST_RECORDS"
+
+// Streams names all the streams.
+func Streams() []string { return []string{RecordStream, blobStream, reportStream} }
+
 const (
 	reportStream, reportSubject = "NODECAST_REPORTS", "nodecast.reports"
-	recordStream, recordRoot    = "NODECAST_RECORDS", "nodecast.record."
+	recordRoot                  = "nodecast.record."
 	blobStream, blobRoot        = "NODECAST_BLOBS", "nodecast.blob."
 
 	// MaxValue bounds a record or a batch of reports, in bytes, under NATS's usual payload of 1 MiB.
 	MaxValue = 900 << 10
+
+	// Reports and blobs leave room for records, and for JetStream to copy a few
+	// blocks as it shrinks them. Records stop short of a write that would fail.
+	bulkRoom, recordRoom = 64 << 20, 2 << 20
 
 	// attemptTimeout is the wait for one answer; a request sent to a server that has died gets none.
 	attemptTimeout = 2 * time.Second
@@ -47,9 +58,8 @@ type Options struct {
 	// Reports are dropped, oldest first, past either of these.
 	ReportAge   time.Duration
 	ReportBytes int64
-	// Room, if set, returns ErrFull when what is left of the disk should be
-	// saved for records. Reports and blobs are then refused.
-	Room func() error
+	// Room, if set, returns ErrFull unless the server's disk has some bytes free.
+	Room func(need uint64) error
 }
 
 // Store is a connection to the streams.
@@ -63,7 +73,7 @@ type Store struct {
 func New(conn *nats.Conn, opt Options) (*Store, error) {
 	js, err := jetstream.New(conn)
 	if opt.Room == nil {
-		opt.Room = func() error { return nil }
+		opt.Room = func(uint64) error { return nil }
 	}
 	return &Store{conn: conn, js: js, opt: opt}, err
 }
@@ -78,7 +88,7 @@ func (s *Store) reportConfig() jetstream.StreamConfig {
 // configs has the stream of records first.
 func (s *Store) configs() []jetstream.StreamConfig {
 	return []jetstream.StreamConfig{
-		{Name: recordStream, Subjects: []string{recordRoot + ">"}, Replicas: s.opt.Replicas, AllowDirect: true, MaxMsgsPerSubject: 1, AllowMsgTTL: true},
+		{Name: RecordStream, Subjects: []string{recordRoot + ">"}, Replicas: s.opt.Replicas, AllowDirect: true, MaxMsgsPerSubject: 1, AllowMsgTTL: true},
 		{Name: blobStream, Subjects: []string{blobRoot + "*"}, Replicas: s.opt.Replicas, AllowDirect: true},
 		s.reportConfig(),
 	}
@@ -88,6 +98,10 @@ func (s *Store) configs() []jetstream.StreamConfig {
 func (s *Store) Prepare(ctx context.Context) error {
 	for _, config := range s.configs() {
 		err := retry(ctx, func(ctx context.Context) error {
+			// An update writes to the disk even if it changes nothing, and the disk may be full.
+			if stream, err := s.js.Stream(ctx, config.Name); err == nil && sameLimits(stream.CachedInfo().Config, config) {
+				return nil
+			}
 			_, err := s.js.CreateOrUpdateStream(ctx, config)
 			return err
 		})
@@ -96,6 +110,10 @@ func (s *Store) Prepare(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func sameLimits(has, wants jetstream.StreamConfig) bool {
+	return has.Replicas == wants.Replicas && has.MaxAge == wants.MaxAge && max(has.MaxBytes, 0) == wants.MaxBytes
 }
 
 // passing reports whether an error is of the kind that an election or a reconnect causes.
@@ -129,6 +147,13 @@ func retry(ctx context.Context, attempt func(context.Context) error) error {
 
 // publish stores a message once, however often it must be sent, and returns its sequence number.
 func (s *Store) publish(ctx context.Context, msg *nats.Msg) (seq uint64, err error) {
+	need := uint64(bulkRoom)
+	if strings.HasPrefix(msg.Subject, recordRoot) {
+		need = recordRoom
+	}
+	if err := s.opt.Room(need); err != nil {
+		return 0, err
+	}
 	if msg.Header == nil {
 		msg.Header = nats.Header{}
 	}

@@ -63,7 +63,7 @@ func (t *Table[T]) Get(ctx context.Context, key string) (*T, uint64, error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	m, err := t.store.last(ctx, recordStream, subject)
+	m, err := t.store.last(ctx, RecordStream, subject)
 	if err == nil && len(m.data) == 0 {
 		err = ErrNotFound
 	}
@@ -128,7 +128,7 @@ func (t *Table[T]) Swap(ctx context.Context, key string, value *T, revision uint
 		if api, ok := errors.AsType[*jetstream.APIError](err); !ok || api.ErrorCode != jetstream.JSErrCodeStreamWrongLastSequence {
 			return written, t.about(key, err)
 		}
-		found, err := t.store.last(ctx, recordStream, msg.Subject)
+		found, err := t.store.last(ctx, RecordStream, msg.Subject)
 		switch {
 		case err != nil && !errors.Is(err, ErrNotFound):
 			return 0, t.about(key, err)
@@ -161,7 +161,7 @@ func (t *Table[T]) Change(ctx context.Context, key string, edit func(*T) error) 
 }
 
 func (t *Table[T]) cursor() *cursor {
-	return &cursor{Store: t.store, stream: recordStream, filter: recordRoot + t.kind + ".*"}
+	return &cursor{Store: t.store, stream: RecordStream, filter: recordRoot + t.kind + ".*"}
 }
 
 func (t *Table[T]) entry(m message) (e Entry[T], err error) {
