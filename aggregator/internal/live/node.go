@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/nodecast/nodecast/aggregator/internal/fleet"
@@ -49,7 +50,7 @@ type Detail struct {
 // Reports counts a node's reports.
 type Reports struct {
 	Counted uint64    `json:"counted" doc:"Ever, each once"`
-	Epoch   uint64    `json:"epoch,string" doc:"Of the newest"`
+	Epoch   string    `json:"epoch" doc:"Of the newest"`
 	Seq     uint64    `json:"seq" doc:"Of the newest"`
 	Latest  time.Time `json:"latest,omitzero" doc:"The time of the newest"`
 }
@@ -80,7 +81,7 @@ func (s *Service) Node(name string) (Detail, error) {
 		d.Labels[label.Name] = label.Value
 	}
 	d.FirstSeen, d.Agent, d.Boot = l.FirstSeen(id).Time(), n.Agent, n.Boot
-	d.Reports = Reports{n.Counted, n.Epoch, n.Seq, n.Latest.Time()}
+	d.Reports = Reports{n.Counted, strconv.FormatUint(n.Epoch, 10), n.Seq, n.Latest.Time()}
 	return d, nil
 }
 
