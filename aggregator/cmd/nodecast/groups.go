@@ -26,7 +26,7 @@ are its 95% interval; a blank is unbounded. A node that fails again and again co
 		Example: "  nodecast groups\n  nodecast groups rack --days 90",
 		Args:    cobra.MaximumNArgs(1),
 	}
-	days := cmd.Flags().Int("days", 30, "how far back failures count")
+	days := cmd.Flags().Int("days", live.DefaultDays, "how far back failures count")
 	all := cmd.Flags().Bool("all", false, "also show the groups that do not stand out")
 	server, format := client.Flags(cmd), cli.FormatFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -49,10 +49,8 @@ type GroupQuery struct {
 	Limit int    `query:"limit" minimum:"1" maximum:"10000000" default:"1000"`
 }
 
-type groupsKey struct {
-	ranked time.Time
-	days   int
-}
+// DefaultDays is GroupQuery's default, for which the answer is kept ready.
+const DefaultDays = 30
 
 // Groups tells which groups fail more than their share.
 func (s *Service) Groups(q GroupQuery) (Groups, error) {
@@ -63,7 +61,7 @@ func (s *Service) Groups(q GroupQuery) (Groups, error) {
 	if q.Label != "" && v.snapshot.Label(q.Label) == nil {
 		return Groups{}, InvalidError{fmt.Errorf("no node has the label %q", q.Label)}
 	}
-	all, err := s.groups.get(groupsKey{v.began, q.Days}, func() (Groups, error) { return v.compareGroups(q.Days) })
+	all, err := s.groups.get(q.Days, v.began, func() (Groups, error) { return v.compareGroups(q.Days) })
 	picked := all
 	picked.Groups = []Group{}
 	for _, g := range all.Groups {

@@ -112,11 +112,13 @@ func (s *Service) Influences(ctx context.Context) (Influences, error) {
 	if err != nil {
 		return Influences{}, err
 	}
-	return s.influences.get(v.ranker, func() (Influences, error) {
-		all := Influences{Model: v.snapshot.Model, Influences: []Influence{}}
-		for _, i := range v.ranker.Influences(ctx) {
-			all.Influences = append(all.Influences, Influence{string(i.Kind), i.Name, i.Share})
-		}
-		return all, ctx.Err()
-	})
+	return s.influences.get(v.snapshot.Model.Version, v.began, func() (Influences, error) { return v.influences(context.WithoutCancel(ctx)) })
+}
+
+func (v *view) influences(ctx context.Context) (Influences, error) {
+	all := Influences{Model: v.snapshot.Model, Influences: []Influence{}}
+	for _, i := range v.ranker.Influences(ctx) {
+		all.Influences = append(all.Influences, Influence{string(i.Kind), i.Name, i.Share})
+	}
+	return all, ctx.Err()
 }

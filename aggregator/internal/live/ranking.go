@@ -57,7 +57,7 @@ type Query struct {
 // PageOf answers a query from a snapshot.
 func PageOf(s *fleet.Snapshot, q Query) (Page, error) {
 	page := Page{Time: s.Time, HorizonHours: s.Horizon.Hours(), Model: s.Model, Ranked: s.Len(), Nodes: []Ranked{}}
-	matches, err := q.matcher(s)
+	matches, err := q.Matcher(s)
 	if err != nil {
 		return page, err
 	}
@@ -88,8 +88,8 @@ func PageOf(s *fleet.Snapshot, q Query) (Page, error) {
 	return page, nil
 }
 
-// matcher is nil if all nodes match.
-func (q Query) matcher(s *fleet.Snapshot) (func(fleet.Node) bool, error) {
+// Matcher gives the test of the nodes that a query picks. It is nil if it picks all.
+func (q Query) Matcher(s *fleet.Snapshot) (func(fleet.Node) bool, error) {
 	if q.Search == "" && len(q.Labels) == 0 && !q.Faulty {
 		return nil, nil
 	}

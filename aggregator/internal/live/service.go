@@ -39,8 +39,8 @@ type Service struct {
 	view       atomic.Pointer[view]
 	ready      chan struct{}
 	onceOnly   sync.Once
-	groups     memo[groupsKey, Groups]
-	influences memo[*ming.Ranker, Influences]
+	groups     memo[Groups]
+	influences memo[Influences]
 	// Each wakes the loop of its name.
 	publish, rank bell
 }
