@@ -20,13 +20,6 @@ import (
 	"github.com/nodecast/nodecast/common/config"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // leaves lists a configuration's keys with their values, an empty list being the same as none.
 func leaves(v reflect.Value, key string, into map[string]any) map[string]any {
 	switch {
