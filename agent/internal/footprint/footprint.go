@@ -3,6 +3,7 @@ package footprint
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"runtime"
@@ -16,6 +17,8 @@ const (
 	gcPercent = 25
 	// mlockOnFault is mlock2's MLOCK_ONFAULT: lock each page when it is first used.
 	mlockOnFault = 1
+	// pieceSize is the size of the program's mappings. Each costs the kernel about 300 bytes.
+	pieceSize = 16 << 10
 )
 
 // Tune sets the Go runtime up for a small, mostly idle service, unless the environment does.
@@ -44,15 +47,35 @@ func Settle() error {
 	}
 	var failure error
 	for _, m := range pristine(smaps, program) {
-		size := m.end - m.start
-		if _, _, errno := unix.Syscall(unix.SYS_MADVISE, m.start, size, unix.MADV_DONTNEED); errno != 0 {
-			failure = fmt.Errorf("releasing the program's pages: %w", errno)
-		}
-		if _, _, errno := unix.Syscall(unix.SYS_MLOCK2, m.start, size, mlockOnFault); errno != 0 {
-			failure = fmt.Errorf("locking the program in memory needs CAP_IPC_LOCK or LimitMEMLOCK=infinity: %w", errno)
-		}
+		failure = cmp.Or(failure, m.release(), m.lock())
 	}
 	return failure
+}
+
+type span struct{ start, end uintptr }
+
+// release unmaps the pages, which the next use maps again. A fault maps 64 KiB
+// or more around the page it needs, but never past the end of a mapping, so the
+// span is cut into small mappings by giving every other piece a harmless flag.
+// Otherwise most of what is locked would never be used.
+func (m span) release() error {
+	piece := max(pieceSize, uintptr(os.Getpagesize()))
+	for at := m.start; at < m.end; at += 2 * piece {
+		if _, _, errno := unix.Syscall(unix.SYS_MADVISE, at, min(piece, m.end-at), unix.MADV_DONTDUMP); errno != 0 {
+			return fmt.Errorf("dividing the program's mapping: %w", errno)
+		}
+	}
+	if _, _, errno := unix.Syscall(unix.SYS_MADVISE, m.start, m.end-m.start, unix.MADV_DONTNEED); errno != 0 {
+		return fmt.Errorf("releasing the program's pages: %w", errno)
+	}
+	return nil
+}
+
+func (m span) lock() error {
+	if _, _, errno := unix.Syscall(unix.SYS_MLOCK2, m.start, m.end-m.start, mlockOnFault); errno != 0 {
+		return fmt.Errorf("locking the program in memory needs CAP_IPC_LOCK or LimitMEMLOCK=infinity: %w", errno)
+	}
+	return nil
 }
 
 // pristine finds the mappings that hold the program's code and constants, just
@@ -80,5 +103,3 @@ func pristine(smaps []byte, program string) []span {
 	}
 	return all
 }
-
-type span struct{ start, end uintptr }
