@@ -3,5 +3,5 @@ package main
 import "github.com/spf13/cobra"
 
 func schedulerCommands() []*cobra.Command {
-	return []*cobra.Command{placeCommand(), migrationsCommand()}
+	return []*cobra.Command{placeCommand(), migrationsCommand(), kubernetesCommand(), slurmCommand()}
 }

@@ -20,11 +20,11 @@ type Placed struct {
 }
 
 // Placement registers the choice of nodes for any scheduler.
-func Placement(s *Server, snapshot func() *fleet.Snapshot) {
+func Placement(s *Server, snapshot func() *fleet.Snapshot, names *placement.Names) {
 	type input struct{ Body placement.Request }
 	Read(s, Op{Route: "POST /api/v1/placement", ID: "place", Summary: "Choose healthy nodes for new work", MaxBody: 64 << 20, OwnChecks: true},
 		func(_ context.Context, in *input) (Placed, error) {
-			advice := placement.Advise(snapshot(), time.Now())
+			advice := names.Promptly(snapshot()).Advise(time.Now())
 			nodes, err := advice.Place(in.Body, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
 			if err != nil {
 				return Placed{}, huma.Error422UnprocessableEntity(err.Error())

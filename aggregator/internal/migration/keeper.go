@@ -43,6 +43,9 @@ func New(s *store.Store, snapshot func() *fleet.Snapshot, c Config, log zerolog.
 // Reload takes a new, valid configuration.
 func (k *Keeper) Reload(c Config) { k.config.Store(&c) }
 
+// Budget is how many of so many nodes may be listed at once.
+func (k *Keeper) Budget(nodes int) int { return k.config.Load().Budget(nodes) }
+
 // Status is the list as callers see it.
 type Status struct {
 	List
@@ -57,7 +60,7 @@ func (k *Keeper) Status(ctx context.Context) (Status, error) {
 		list.Entries = []Entry{}
 	}
 	advice := placement.Advise(k.snapshot(), time.Now())
-	return Status{list, k.config.Load().Budget(advice.Len()), advice.Stale != ""}, err
+	return Status{list, k.Budget(advice.Len()), advice.Stale != ""}, err
 }
 
 func (k *Keeper) load(ctx context.Context) (List, uint64, error) {

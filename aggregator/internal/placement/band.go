@@ -25,6 +25,19 @@ const (
 
 func (b Band) String() string { return [...]string{"low", "typical", "elevated", "high", "avoid"}[b] }
 
+// MarshalText gives the band's name.
+func (b Band) MarshalText() ([]byte, error) { return []byte(b.String()), nil }
+
+// UnmarshalText reads a band's name.
+func (b *Band) UnmarshalText(text []byte) error {
+	for *b = range Avoid + 1 {
+		if b.String() == string(text) {
+			return nil
+		}
+	}
+	return fmt.Errorf("%.20q is not a band", text)
+}
+
 const (
 	// StaleAfter allows five missed re-rankings.
 	StaleAfter = 5 * time.Minute
@@ -45,13 +58,15 @@ const (
 type Advice struct {
 	*fleet.Snapshot
 	// Stale says why the ranking cannot be trusted, or is empty.
-	Stale   string
+	Stale string
+	// Match finds a node by a caller's name for it.
+	Match   func(name string) (fleet.Node, bool)
 	typical float64 // the median risk
 }
 
 // Advise judges a snapshot as of now.
 func Advise(s *fleet.Snapshot, now time.Time) Advice {
-	a := Advice{Snapshot: s}
+	a := Advice{Snapshot: s, Match: s.Find}
 	switch age := now.Sub(s.Time); {
 	case s.Time.IsZero() || s.Len() == 0:
 		a.Stale = "no node has been ranked yet"
@@ -101,7 +116,7 @@ func (a Advice) Band(n fleet.Node) Band {
 
 // BandOf is Band by name, for a node that may be unknown.
 func (a Advice) BandOf(name string) Band {
-	if n, ok := a.Find(name); ok {
+	if n, ok := a.Match(name); ok {
 		return a.Band(n)
 	}
 	return Typical
@@ -109,7 +124,7 @@ func (a Advice) BandOf(name string) Band {
 
 // Reason says, for people, why the named node is in its band.
 func (a Advice) Reason(name string) string {
-	n, ok := a.Find(name)
+	n, ok := a.Match(name)
 	switch {
 	case ok && n.Flags().Has(fleet.Maintenance):
 		return "in maintenance"

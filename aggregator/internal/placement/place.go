@@ -48,7 +48,7 @@ type Choice struct {
 // option is a node that could be chosen.
 type option struct {
 	node   fleet.Node
-	name   string // set only for a node that is unknown
+	name   string // as the caller has it; empty without candidates
 	cost   float32
 	group  int32
 	turn   int32 // how many of its group come before it
@@ -121,34 +121,59 @@ func (a Advice) Place(req Request, rng *rand.Rand) ([]Choice, error) {
 
 // options yields the nodes that the request allows, with costs drawn anew on each pass.
 func (a Advice) options(req Request, spread *fleet.Label, rng *rand.Rand) iter.Seq[option] {
-	matches := a.selector(req.Selector)
+	matches, candidates := a.selector(req.Selector), a.resolve(req.Candidates)
 	return func(yield func(option) bool) {
-		offer := func(n fleet.Node) bool {
+		offer := func(n fleet.Node, name string) bool {
 			if !matches(n) {
 				return true
 			}
 			band := a.Band(n)
 			return band == Avoid || yield(option{
-				node: n, cost: a.cost(band, n.Risk(), rng), group: int32(spread.Code(n)),
+				node: n, name: name, cost: a.cost(band, n.Risk(), rng), group: int32(spread.Code(n)),
 				unsafe: band == High || band == Elevated && n.Flags().Has(unheard),
 			})
 		}
 		if req.Candidates == nil {
-			a.Unordered()(offer)
+			a.Unordered()(func(n fleet.Node) bool { return offer(n, "") })
 			return
 		}
-		seen := make(map[string]bool, len(req.Candidates))
-		for _, name := range req.Candidates {
-			if name == "" || seen[name] {
-				continue
-			}
-			seen[name] = true
-			n, known := a.Find(name)
-			if known && !offer(n) || !known && len(req.Selector) == 0 && !yield(option{name: name, cost: a.cost(Typical, a.typical, rng)}) {
+		for _, c := range candidates {
+			if c.known() && !offer(c.node, c.name) ||
+				!c.known() && len(req.Selector) == 0 && !yield(option{name: c.name, cost: a.cost(Typical, a.typical, rng)}) {
 				return
 			}
 		}
 	}
+}
+
+// candidate is a name, and its node if that is known.
+type candidate struct {
+	name string
+	node fleet.Node
+}
+
+func (c candidate) known() bool { return c.node != fleet.Node{} }
+
+// resolve drops repeats, even of one node under two names.
+func (a Advice) resolve(names []string) []candidate {
+	if len(names) == 0 {
+		return nil
+	}
+	const word = 64
+	candidates := make([]candidate, 0, len(names))
+	ranks, strangers := make([]uint64, a.Len()/word+1), map[string]bool{"": true}
+	for _, name := range names {
+		if n, known := a.Match(name); known {
+			if at, bit := &ranks[n.Rank()/word], uint64(1)<<(n.Rank()%word); *at&bit == 0 {
+				*at |= bit
+				candidates = append(candidates, candidate{name, n})
+			}
+		} else if !strangers[name] {
+			strangers[name] = true
+			candidates = append(candidates, candidate{name: name})
+		}
+	}
+	return candidates
 }
 
 // cost orders nodes at random, but by risk. Those about as good as typical, or
@@ -191,8 +216,8 @@ func (a Advice) selector(wanted map[string]string) func(fleet.Node) bool {
 
 func (a Advice) describe(o option, spread *fleet.Label) Choice {
 	c := Choice{Node: o.name, Risk: a.typical}
-	if o.name == "" {
-		c.Node, c.Rank, c.Group = o.node.Name(), o.node.Rank(), spread.Of(o.node)
+	if o.node != (fleet.Node{}) {
+		c.Node, c.Rank, c.Group = cmp.Or(o.name, o.node.Name()), o.node.Rank(), spread.Of(o.node)
 		if a.Stale == "" {
 			c.Risk = o.node.Risk()
 		}

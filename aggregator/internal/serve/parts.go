@@ -7,10 +7,12 @@ import (
 
 	"github.com/nodecast/nodecast/aggregator/internal/api"
 	"github.com/nodecast/nodecast/aggregator/internal/broker"
+	"github.com/nodecast/nodecast/aggregator/internal/kube"
 	"github.com/nodecast/nodecast/aggregator/internal/live"
 	"github.com/nodecast/nodecast/aggregator/internal/metrics"
 	"github.com/nodecast/nodecast/aggregator/internal/migration"
 	"github.com/nodecast/nodecast/aggregator/internal/permit"
+	"github.com/nodecast/nodecast/aggregator/internal/placement"
 )
 
 // Parts are the services of an aggregator.
@@ -34,13 +36,17 @@ func assemble(ctx context.Context, b *broker.Broker, cfg Config, log zerolog.Log
 // Routes registers the whole API. With zero Parts it can be described, though not called.
 func (p Parts) Routes(s *api.Server) {
 	api.Live(s, p.live)
-	api.Placement(s, p.live.Snapshot)
+	names := new(placement.Names)
+	extender := kube.NewExtender(p.live.Snapshot, names)
+	api.Placement(s, p.live.Snapshot, names)
+	api.Advice(s, p.live.Snapshot, names, p.migrations)
+	api.Kubernetes(s, extender)
 	api.Migrations(s, p.migrations)
 	api.Permits(s, p.permits)
 	s.Handle("GET /metrics", metrics.Handler(metrics.Sources{
 		Snapshot: p.live.Snapshot, Vitals: p.live.Vitals, Models: p.live.Models,
 		Gate: p.broker.Stats, Permits: p.permits.Status, Migrations: p.migrations.Status,
-	}))
+	}, extender.Collectors()...))
 }
 
 // loops are what must run. Each returns when its context ends.
