@@ -120,6 +120,8 @@ func TestServerKeepsToItsDescription(t *testing.T) {
 			body = `{"node":"n1"}`
 		} else if strings.HasPrefix(op.Path, "/kubernetes") {
 			body = `{"NodeNames":["n1"]}`
+		} else if op.OperationID == "advise" {
+			body = `{"nodes":["n1"]}`
 		}
 		call := func(token string) (int, []byte) {
 			path := strings.NewReplacer("{node}", "n1", "{id}", record.ID).Replace(op.Path)
@@ -134,7 +136,7 @@ func TestServerKeepsToItsDescription(t *testing.T) {
 			check(t, resp.Body.Close())
 			return resp.StatusCode, answer
 		}
-		onlyAsks := op.Method == http.MethodGet || op.OperationID == "place" || strings.HasPrefix(op.Path, "/kubernetes")
+		onlyAsks := op.Method == http.MethodGet || op.OperationID == "place" || op.OperationID == "advise" || strings.HasPrefix(op.Path, "/kubernetes")
 		if status, _ := call("wrong"); (status == http.StatusUnauthorized) == onlyAsks {
 			t.Errorf("%s without the admin token: %d", op.OperationID, status)
 		}
