@@ -7,7 +7,7 @@ type Flags uint16
 const (
 	Silent       Flags = 1 << iota // its reports are overdue, for whatever reason
 	Down                           // it has a failure that has not ended
-	Maintenance                    // an operator has marked it, or it is drained
+	Maintenance                    // an operator has marked it
 	Rejuvenating                   // its agent has begun a remedy
 	Clone                          // two live hosts report under its name
 	WrongClock                     // its clock disagrees with the broker's

@@ -93,12 +93,11 @@ func (r *Roster) Add(name string) ID {
 	return id
 }
 
-// SetLabels replaces all of a node's labels with some that are sorted by name,
-// and reports whether that changed any.
-func (r *Roster) SetLabels(id ID, labels []wire.Label) (changed bool) {
+// SetLabels replaces all of a node's labels with some that are sorted by name.
+func (r *Roster) SetLabels(id ID, labels []wire.Label) {
 	for i := 0; i < len(r.labels) || len(labels) > 0; i++ {
 		if len(labels) > 0 && (i == len(r.labels) || labels[0].Name < r.labels[i].name) {
-			r.labels = slices.Insert(r.labels, i, &Label{name: labels[0].Name, values: []string{""}, sizes: []int32{0}})
+			r.labels = slices.Insert(r.labels, i, newLabel(labels[0].Name))
 		}
 		l, value := r.labels[i], ""
 		if len(labels) > 0 && labels[0].Name == l.name {
@@ -107,10 +106,24 @@ func (r *Roster) SetLabels(id ID, labels []wire.Label) (changed bool) {
 		if l.values[l.CodeOf(id)] != value {
 			l.set(id, value, !r.retired[id])
 			delete(r.frozenLabels, l)
-			changed, r.frozen = true, nil
+			r.frozen = nil
 		}
 	}
-	return changed
+}
+
+func newLabel(name string) *Label { return &Label{name: name, values: []string{""}, sizes: []int32{0}} }
+
+// Note gives codes to labels that nodes once had.
+func (r *Roster) Note(labels []wire.Label) {
+	for _, label := range labels {
+		i, known := findLabel(r.labels, label.Name)
+		if !known {
+			r.labels = slices.Insert(r.labels, i, newLabel(label.Name))
+		}
+		r.labels[i].intern(label.Value)
+		delete(r.frozenLabels, r.labels[i])
+		r.frozen = nil
+	}
 }
 
 // Retire takes a node out of the sizes of its groups, or puts it back.
@@ -132,13 +145,18 @@ func (r *Roster) Retire(id ID, retired bool) {
 	}
 }
 
-func (l *Label) set(id ID, value string, counts bool) {
+func (l *Label) intern(value string) int {
 	code, ok := l.Lookup(value)
 	if !ok {
 		code = len(l.values)
 		l.values, l.sizes = append(l.values, value), append(l.sizes, 0)
 		l.index.add(value, int32(code))
 	}
+	return code
+}
+
+func (l *Label) set(id ID, value string, counts bool) {
+	code := l.intern(value)
 	if missing := int(id) + 1 - len(l.codes); missing > 0 {
 		l.codes = append(l.codes, make([]uint32, missing)...)
 	}

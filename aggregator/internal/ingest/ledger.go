@@ -61,7 +61,7 @@ type Ledger struct {
 	Rescore []fleet.ID
 
 	nodes    []*[ShardNodes]Node
-	profiles []profile
+	profiles []Tenure
 	edits    []uint64 // by shard, the position of the latest change to a profile
 	signals  signals
 	closed   []closedRollup
@@ -99,8 +99,8 @@ func (l *Ledger) Node(id fleet.ID) *Node { return &l.nodes[id/ShardNodes][id%Sha
 // Enrol finds a node, or adds it as first seen at a time.
 func (l *Ledger) Enrol(name string, first wire.Millis) fleet.ID {
 	if id, ok := l.Roster.Find(name); ok {
-		if p := &l.profiles[id]; first < p.first {
-			p.first, l.edits[id/ShardNodes] = first, l.Position
+		if p := &l.profiles[id]; first < p.First {
+			p.First, l.edits[id/ShardNodes] = first, l.Position
 			l.Features.AddNode(name, first.Time())
 		}
 		return id
@@ -109,7 +109,7 @@ func (l *Ledger) Enrol(name string, first wire.Millis) fleet.ID {
 	if id%ShardNodes == 0 {
 		l.nodes, l.edits = append(l.nodes, new([ShardNodes]Node)), append(l.edits, 0)
 	}
-	l.profiles = append(l.profiles, profile{first: first})
+	l.profiles = append(l.profiles, Tenure{First: first})
 	l.edits[id/ShardNodes] = l.Position
 	l.Node(id).Open.Node, l.Node(id).Late.Node = id, id
 	l.Features.AddNode(name, first.Time())

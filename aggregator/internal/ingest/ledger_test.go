@@ -190,3 +190,25 @@ func FuzzShard(f *testing.F) {
 		l.Capture()
 	})
 }
+
+func TestEveryPastSetOfLabelsCanBeToldAgain(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		l, at := New(), noon
+		id := l.Enrol("a", at)
+		var want []LabelSet
+		for range 6 {
+			set := LabelSet{Since: at}
+			for _, name := range []string{"build", "model", "rack"} {
+				if value := rapid.SampledFrom([]string{"", "x", "y"}).Draw(t, name); value != "" {
+					set.Labels = append(set.Labels, wire.Label{Name: name, Value: value})
+				}
+			}
+			want = append(slices.DeleteFunc(want, func(s LabelSet) bool { return s.Since == at }), set)
+			l.relabel(id, set)
+			at += hour * wire.Millis(rapid.IntRange(0, 1).Draw(t, "hours"))
+		}
+		if got := l.Profiles().Of(id).Labels; fmt.Sprint(got) != fmt.Sprint(want) {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+	})
+}

@@ -73,17 +73,3 @@ func (n *Node) Clone(now wire.Millis) bool {
 }
 
 func between(from, to wire.Millis) time.Duration { return time.Duration(to-from) * time.Millisecond }
-
-// LabelSet is a node's labels from some time on.
-type LabelSet struct {
-	_      struct{} `cbor:",toarray"`
-	Since  wire.Millis
-	Labels []wire.Label
-}
-
-// profile is the part of a node that seldom changes. Its present labels are in the roster.
-type profile struct {
-	first       wire.Millis
-	labelsSince wire.Millis // zero before any labels are known
-	earlier     []LabelSet  // oldest first; never changed in place
-}

@@ -23,7 +23,14 @@ type (
 		Nodes []Node
 	}
 	// ShardProfiles is the profiles of a shard's nodes.
-	ShardProfiles struct{ Profiles []Profile }
+	ShardProfiles struct{ Profiles []storedProfile }
+
+	storedProfile struct {
+		_      struct{} `cbor:",toarray"`
+		Name   string
+		Labels []wire.Label
+		Tenure Tenure
+	}
 )
 
 // The stored forms of a shard.
@@ -75,9 +82,10 @@ func (l *Ledger) Capture() *Capture {
 
 // ShardProfiles gives the profiles of one shard.
 func (c *Capture) ShardProfiles(shard int) *ShardProfiles {
-	profiles := make([]Profile, len(c.Tallies[shard].Nodes))
+	profiles := make([]storedProfile, len(c.Tallies[shard].Nodes))
 	for i := range profiles {
-		profiles[i] = c.Of(fleet.ID(shard*ShardNodes + i))
+		id := fleet.ID(shard*ShardNodes + i)
+		profiles[i] = storedProfile{Name: c.Name(id), Labels: c.LabelsOf(make([]wire.Label, 0, len(c.Labels())), id), Tenure: c.Tenures[id]}
 	}
 	return &ShardProfiles{profiles}
 }
@@ -98,7 +106,7 @@ func (l *Ledger) RestoreShard(size int, profiles *ShardProfiles, tallies *Tallie
 		tallies = nil
 	}
 	for i := range size {
-		p := Profile{First: l.Heard}
+		p := storedProfile{Tenure: Tenure{First: l.Heard}}
 		if profiles != nil {
 			p = profiles.Profiles[i]
 		} else if tallies != nil {
@@ -107,10 +115,13 @@ func (l *Ledger) RestoreShard(size int, profiles *ShardProfiles, tallies *Tallie
 		if _, taken := l.Roster.Find(p.Name); taken || p.Name == "" {
 			p.Name = fmt.Sprint(lostPrefix, l.Roster.Len())
 		}
-		id := l.Enrol(p.Name, p.First)
-		for _, set := range p.Labels {
-			l.relabel(id, set)
+		id := l.Enrol(p.Name, p.Tenure.First)
+		l.profiles[id] = p.Tenure
+		for _, set := range p.Tenure.Earlier {
+			l.Roster.Note(set.Labels)
 		}
+		l.Roster.SetLabels(id, p.Labels)
+		l.teachLabels(id, p.Labels, p.Tenure)
 		if tallies != nil {
 			n := l.Node(id)
 			*n = tallies.Nodes[i]
@@ -118,31 +129,4 @@ func (l *Ledger) RestoreShard(size int, profiles *ShardProfiles, tallies *Tallie
 		}
 	}
 	l.Rescore = nil
-}
-
-// Adopt takes in a node of a recorded fleet. What reports have told of the
-// node stands: it gains only the labels of the time before its own.
-func (l *Ledger) Adopt(p Profile) (id fleet.ID, changed bool) {
-	id, known := l.Roster.Find(p.Name)
-	changed = !known || p.First < l.profiles[id].first
-	id = l.Enrol(p.Name, p.First)
-	own := &l.profiles[id]
-	sets := slices.Clone(p.Labels)
-	for i := range sets {
-		sets[i].Labels = l.admit(new(Node), sets[i].Labels)
-	}
-	if own.labelsSince == 0 {
-		for _, set := range sets {
-			l.relabel(id, set)
-		}
-		return id, changed || len(sets) > 0
-	}
-	oldest := own.labelsSince
-	if len(own.earlier) > 0 {
-		oldest = own.earlier[0].Since
-	}
-	sets = slices.DeleteFunc(sets, func(s LabelSet) bool { return s.Since >= oldest })
-	sets = sets[max(0, len(sets)+len(own.earlier)-maxLabelSets):]
-	own.earlier = slices.Concat(sets, own.earlier)
-	return id, changed || len(sets) > 0
 }

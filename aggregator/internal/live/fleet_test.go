@@ -104,6 +104,13 @@ func TestHintsMaintenanceAndRetirementShowInTheRanking(t *testing.T) {
 	must(r.EndRecords(t.Context(), "b", outcome.Retirement))
 	r.eventually("their ends", func() bool { return r.flags("a")|r.flags("b") == 0 && r.Snapshot().GroupSize("rack", "r1") == 3 })
 
+	for _, drained := range []bool{true, true, false, false} {
+		r.check(r.Drained(t.Context(), "c", "slurm", drained))
+		if drains := must(r.Records(RecordQuery{Limit: 9}, outcome.Drain)).Records; len(drains) != 1 || drains[0].End.IsZero() != drained {
+			t.Errorf("drained %v: %+v", drained, drains)
+		}
+	}
+
 	if _, err := r.AddRecord(t.Context(), outcome.Record{Node: "d", Kind: outcome.Failure}); !errors.Is(err, ErrNoNode) {
 		t.Errorf("a failure of an unknown node: %v", err)
 	}

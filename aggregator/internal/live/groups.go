@@ -3,6 +3,7 @@ package live
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/nodecast/nodecast/aggregator/internal/fleet"
@@ -150,26 +151,31 @@ func staysOf(p ingest.Profiles, records map[string][]outcome.Record, since, now 
 		}
 	}
 	for id, own := range byID {
-		first, labelled, earlier := p.Tenure(fleet.ID(id))
-		from, until := service(own, first, now)
-		from = max(from, since)
-		for i, set := range earlier {
-			end := labelled
-			if i+1 < len(earlier) {
-				end = earlier[i+1].Since
+		t := p.Tenures[id]
+		first, until := service(own, t.First, now)
+		first = max(first, since)
+		// Go back through its sets of labels. The oldest stands for the time before it too.
+		for row, start, earlier := id, t.Since, t.Earlier; ; {
+			if len(earlier) == 0 || start < first {
+				start = first
 			}
-			if end = min(end, until); end <= from {
-				continue
+			if start < until {
+				f.Exposure[row], f.Failures[row], until = float64(until-start), failuresIn(own, start, until), start
 			}
-			f.Exposure, f.Failures = append(f.Exposure, float64(end-from)), append(f.Failures, failuresIn(own, from, end))
+			if start == first {
+				break
+			}
+			set := earlier[len(earlier)-1]
+			f.Exposure, f.Failures = append(f.Exposure, 0), append(f.Failures, 0)
 			for j, label := range labels {
-				code, _ := label.Lookup(set.Value(label.Name()))
-				f.Labels[j] = append(f.Labels[j], groupCode(code))
+				code := f.Labels[j][row]
+				if i := slices.IndexFunc(set.Labels, func(l wire.Label) bool { return l.Name == label.Name() }); i >= 0 {
+					was, _ := label.Lookup(set.Labels[i].Value)
+					code = groupCode(was)
+				}
+				f.Labels[j] = append(f.Labels[j], code)
 			}
-			from = end
-		}
-		if from < until {
-			f.Exposure[id], f.Failures[id] = float64(until-from), failuresIn(own, from, until)
+			row, start, earlier = len(f.Exposure)-1, set.Since, earlier[:len(earlier)-1]
 		}
 	}
 	return f

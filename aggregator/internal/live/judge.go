@@ -124,7 +124,7 @@ func (n *session) silences() (rules []rule) {
 				}
 			}
 		}
-		if !s.Vouched && !outcome.Undecided(n.book.Of(s.Node), s) {
+		if !outcome.Undecided(n.book.Of(s.Node), s) {
 			continue
 		}
 		if census == nil {

@@ -2,7 +2,6 @@ package live
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/nodecast/nodecast/aggregator/internal/fleet"
@@ -65,21 +64,13 @@ func (s source) Examples(ctx context.Context, progress func(stage string, done, 
 		return nil, err
 	}
 	past, state := s.past(), dataset.NewState(dataset.LiveLayout(), dataset.KeepExamples)
-	for _, name := range past.Signals {
-		if _, err := state.Signal(name); err != nil {
-			return nil, err
-		}
+	if err := past.Teach(state); err != nil {
+		return nil, err
 	}
-	scratch := map[string]string{}
-	for id := range fleet.ID(past.Len()) {
-		p := past.Of(id)
-		node := state.AddNode(p.Name, p.First.Time())
-		for _, set := range p.Labels {
-			if err := set.Teach(state, id, scratch); err != nil {
-				return nil, fmt.Errorf("the labels of %s: %w", p.Name, err)
-			}
+	for name, records := range past.Records {
+		if node, ok := state.Find(name); ok {
+			outcome.Teach(state, node, records)
 		}
-		outcome.Teach(state, node, past.Records[p.Name])
 	}
 	var values []float32
 	var first history.Hour

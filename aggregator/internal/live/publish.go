@@ -209,7 +209,8 @@ func conditions(records []outcome.Record, silent bool, now time.Time) (flags fle
 		case outcome.Failure:
 			// With no end, the repair time may just be unknown: a node that reports is up.
 			flags |= fleet.Flags(0).With(fleet.Down, silent || !r.End.IsZero())
-		case outcome.Maintenance, outcome.Drain:
+		case outcome.Drain: // no flag: the ranking is what ends a drain, so a drain must not change it
+		case outcome.Maintenance:
 			flags |= fleet.Maintenance
 		case outcome.Rejuvenation:
 			flags |= fleet.Rejuvenating

@@ -113,6 +113,27 @@ func (s *Service) CorrectRecord(ctx context.Context, id string, c Correction) (o
 	return r, err
 }
 
+// Drained records that a scheduler has begun or ceased to keep work off a node
+// on our advice, so that the models do not take the node for healthy. It is idempotent.
+func (s *Service) Drained(ctx context.Context, node, scheduler string, drained bool) error {
+	now := time.Now().UTC().Truncate(time.Millisecond)
+	_, err := s.book.Judge(ctx, node, func(records []outcome.Record) []outcome.Record {
+		i := slices.IndexFunc(records, func(r outcome.Record) bool {
+			return r.Source == outcome.FromScheduler && r.Cause == scheduler && r.End.IsZero() && !r.Removed
+		})
+		switch {
+		case drained && i < 0:
+			return []outcome.Record{outcome.Record{Node: node, Kind: outcome.Drain, Start: now, Cause: scheduler, Source: outcome.FromScheduler}.Identified()}
+		case !drained && i >= 0:
+			r := records[i]
+			r.End = now
+			return []outcome.Record{r}
+		}
+		return nil
+	})
+	return err
+}
+
 // EndRecords ends now what a node has going on of one kind, and returns those records.
 func (s *Service) EndRecords(ctx context.Context, node string, kind outcome.Kind) ([]outcome.Record, error) {
 	if _, _, err := s.find(node); err != nil {

@@ -29,10 +29,11 @@ type Source string
 
 // The sources.
 const (
-	FromAgent    Source = "agent"
-	FromPeers    Source = "peers"
-	FromOperator Source = "operator"
-	FromImport   Source = "import"
+	FromAgent     Source = "agent"
+	FromPeers     Source = "peers"
+	FromOperator  Source = "operator"
+	FromScheduler Source = "scheduler"
+	FromImport    Source = "import"
 )
 
 // The causes of the failures that are recorded without hand work.
@@ -52,7 +53,7 @@ type Record struct {
 	End      time.Time `json:"end,omitzero" doc:"Absent while it lasts, or if the time of repair is unknown"`
 	Cause    string    `json:"cause,omitempty"`
 	Evidence string    `json:"evidence,omitempty"`
-	Source   Source    `json:"source" enum:"agent,peers,operator,import"`
+	Source   Source    `json:"source" enum:"agent,peers,operator,scheduler,import"`
 	Boot     string    `json:"boot,omitempty" doc:"The boot that fell silent, until the next one tells how it ended"`
 	// Corrected marks a record that an operator changed or removed. Nothing automatic touches it again.
 	Corrected bool `json:"corrected,omitempty"`

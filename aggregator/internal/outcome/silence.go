@@ -34,9 +34,11 @@ type Silence struct {
 	FleetSize, FleetSilent int
 }
 
-// Undecided reports whether a silence has the witnesses to be a failure, and
-// is neither on record nor excused. It does not read the counts of silent nodes.
+// Undecided reports whether Silent may have anything to write. It does not read the counts of silent nodes.
 func Undecided(records []Record, s Silence) bool {
+	if s.Vouched {
+		return slices.ContainsFunc(records, Record.Unresolved)
+	}
 	return len(s.Witnesses) >= witnessesNeeded && !excused(records, s.LastSeen) && !spokenFor(records, s.LastSeen, s.LastSeen) &&
 		!slices.ContainsFunc(records, func(r Record) bool {
 			return r.Unresolved() || r.Source == FromPeers && r.Corrected && !r.Start.Before(s.LastSeen)

@@ -41,7 +41,7 @@ func (g *generator) run(b *testing.B, rate float64) (stop func()) {
 			}
 			node := int(sent) % len(g.names)
 			g.report(node, uint64(2+int(sent)/len(g.names)), time.Now(), &report)
-			if err := errors.Join(ctx.Err(), publisher.Publish(ctx, g.names[node], &report)); err != nil {
+			if err := publisher.Publish(ctx, g.names[node], &report); err != nil {
 				done <- err
 				return
 			}
