@@ -50,29 +50,37 @@ type Evaluation struct {
 // Evaluate trains fresh networks on the first two thirds of the samples, which it reads twice, and tests them on the rest.
 func Evaluate(samples iter.Seq2[time.Time, *signal.Values]) (Evaluation, error) {
 	seconds := evaluationStep(samples)
-	moments, loaded := observations(samples, seconds)
+	var r recorder
+	moments, loaded := r.observe(samples, seconds)
 	if len(moments) < minObservations {
 		return Evaluation{}, fmt.Errorf("the paper's evaluation needs %d valid observations, and there are %d", minObservations, len(moments))
 	}
 	train := len(moments) * 2 / 3
 	e := Evaluation{Step: duration(seconds), Train: train, Test: len(moments) - train}
 	at := func(number int) *moment { return &moments[number] }
-	var s scales
+	s := scales{Load: r.Typical}
 	for i := 1; i < train; i++ {
 		s.add(at(i-1), at(i))
 	}
+	explain := func(hidden int, detrend bool) explainer {
+		model := newExplainer(&s, hidden)
+		for seed := range trainingSteps {
+			loss := 0.0
+			if detrend {
+				loss = model.steadyLoss(0, train, at)
+			}
+			model.learn(0, train, seed, loss, at)
+		}
+		return model
+	}
 	if loaded {
 		for _, hidden := range sweep {
-			model := newExplainer(&s, hidden)
-			for seed := range trainingSteps {
-				model.learn(0, train, seed, at)
-			}
+			model := explain(hidden, false)
 			e.score(moments, 0, hidden, func(number int) (memory, swap float32) { return model.expect(at(number)) })
-			if hidden == hiddenSize {
-				e.Lost, e.ErrorGrowth = model.errorGrowth([2]int{train * 2 / 3, train}, [2]int{len(moments) - e.Test/3, len(moments)}, at)
-				e.Shedding = shedding(e.Lost, e.ErrorGrowth)
-			}
 		}
+		early, late := [2]int{train * 2 / 3, train}, [2]int{len(moments) - e.Test/3, len(moments)}
+		e.Lost, e.ErrorGrowth = explain(hiddenSize, true).errorGrowth(early, late, at)
+		e.Shedding = shedding(e.Lost, e.ErrorGrowth, e.Lost)
 	}
 	model := newStepper(&s, seconds)
 	for seed := range trainingSteps {
@@ -106,9 +114,9 @@ func evaluationStep(samples iter.Seq2[time.Time, *signal.Values]) float64 {
 	return usual * max(math.Round(min(paperStep/usual, float64(len(intervals))/wantObservations)), 1)
 }
 
-func observations(samples iter.Seq2[time.Time, *signal.Values], seconds float64) (moments []moment, loaded bool) {
+// observe condenses all the samples into moments so many seconds apart.
+func (r *recorder) observe(samples iter.Seq2[time.Time, *signal.Values], seconds float64) (moments []moment, loaded bool) {
 	var c clock
-	var r recorder
 	var last sample
 	var elapsed float64
 	for now, v := range samples {

@@ -72,31 +72,24 @@ func findFall(buckets []bucket) fall {
 	return f
 }
 
-// findDrift looks for a loss too slight to show in the envelope, by the order of
-// the buckets' means (Mann-Kendall), and sizes it by their median slope (Theil-Sen).
+// findDrift looks for a loss too slight to show in the envelope, in the buckets' means.
 func findDrift(buckets []bucket) fall {
 	n := len(buckets)
-	if n < 2 || buckets[n-1].At-buckets[0].At < driftTime {
+	if n < minSteps || buckets[n-1].At-buckets[0].At < driftTime {
 		return fall{}
 	}
 	var centre [rungBuckets]float64
-	var store [rungBuckets * rungBuckets / 2]float64
-	rates, order := store[:0], 0.0
 	for j := 1; j < n; j++ {
 		centre[j] = centre[j-1] + float64(buckets[j-1].Span+buckets[j].Span)/2
-		for i := range j {
-			rate := float64(buckets[i].Mean-buckets[j].Mean) / (centre[j] - centre[i])
-			rates = append(rates, rate)
-			if rate != 0 {
-				order += math.Copysign(1, rate)
-			}
-		}
 	}
-	if z := order / math.Sqrt(float64(n*(n-1)*(2*n+5))/18); z < minOrder {
+	rate, z := medianLoss(buckets, centre[:n])
+	if z < minOrder {
 		return fall{}
 	}
-	slices.Sort(rates)
-	rate, level := rates[len(rates)/2], float64(max(buckets[n-1].High, buckets[n-2].High))
+	if late, _ := medianLoss(buckets[n/2:], centre[n/2:n]); late < rate/4 { // a step or a warm-up, now over
+		return fall{}
+	}
+	level := float64(max(buckets[n-1].High, buckets[n-2].High))
 	noise := 0.0
 	for _, b := range buckets {
 		noise += float64(b.High-b.Mean) / float64(n)
@@ -107,24 +100,45 @@ func findDrift(buckets []bucket) fall {
 	return fall{Onset: buckets[n-1].At - centre[n-1], Top: level + rate*centre[n-1], Pace: rate, Rate: rate, Found: level + noise, Level: level}
 }
 
+// medianLoss is the Theil-Sen slope of the buckets' means, and Mann-Kendall's z for their falling.
+func medianLoss(buckets []bucket, times []float64) (rate, z float64) {
+	var store [rungBuckets * rungBuckets / 2]float64
+	rates, order, n := store[:0], 0.0, len(buckets)
+	for j := range n {
+		for i := range j {
+			rate := float64(buckets[i].Mean-buckets[j].Mean) / (times[j] - times[i])
+			rates = append(rates, rate)
+			if rate != 0 {
+				order += math.Copysign(1, rate)
+			}
+		}
+	}
+	slices.Sort(rates)
+	return rates[len(rates)/2], order / math.Sqrt(float64(n*(n-1)*(2*n+5))/18)
+}
+
 // usualRebound is how much comes back after a bad bucket, the worst of four, measured from a depth in it.
 func usualRebound(buckets []bucket, depth func(bucket) float32) float64 {
-	var store [rungBuckets]float32
-	rebounds := store[:0]
+	var largest [rungBuckets/4 + 1]float32 // in descending order
 	for i := 1; i < len(buckets); i++ {
-		rebounds = append(rebounds, max(buckets[i].High-depth(buckets[i-1]), 0))
+		rebound := buckets[i].High - depth(buckets[i-1])
+		for k := len(largest) - 1; k >= 0 && rebound > largest[k]; k-- {
+			if k+1 < len(largest) {
+				largest[k+1] = largest[k]
+			}
+			largest[k] = rebound
+		}
 	}
-	if len(rebounds) == 0 {
-		return 0
-	}
-	slices.Sort(rebounds)
-	return float64(rebounds[(len(rebounds)-1)*3/4])
+	return float64(largest[(len(buckets)+1)/4])
 }
 
 func lowest(b bucket) float32 { return b.Low }
 
 // sustained ignores a brief spike, but reaches the bottom of a sawtooth, whose mean is halfway down.
-func sustained(b bucket) float32 { return max(b.Low, b.High-2.5*(b.High-b.Mean)) }
+func sustained(b bucket) float32 {
+	const depth = 2.5 // twice the way to the mean, and room for a curved tooth
+	return max(b.Low, b.High-depth*(b.High-b.Mean))
+}
 
 func (f *fall) exists() bool { return f.Rate > 0 }
 

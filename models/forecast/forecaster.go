@@ -8,6 +8,7 @@
 package forecast
 
 import (
+	"math"
 	"time"
 
 	"github.com/nodecast/nodecast/common/hint"
@@ -134,6 +135,7 @@ func (s *state) observeTrend(dt float64) room {
 func (f *Forecaster) record(now time.Time) {
 	s, p := f.s, &f.s.Predictor
 	m, busy, loaded := s.Recorder.moment(s.Trend.Now, s.sample)
+	p.Scales.Load = s.Recorder.Typical
 	p.record(&f.nets, m, unixSeconds(now))
 	if !f.paused {
 		p.train(&f.nets)
@@ -162,12 +164,16 @@ func (f *Forecaster) explain() {
 	// Where the loss is as old as history, its first third must serve.
 	trained := min(max(onset, first+(end-first)/3), end)
 	if !f.paused {
-		f.nets.explainer.learn(first, trained, end, p.moment)
+		f.nets.explainer.learn(first, trained, end, f.nets.explainer.steadyLoss(first, trained, p.moment), p.moment)
 	}
 	if onset < end && trained-first >= explainRows {
 		third := max((end-onset)/3, 1)
 		from := max(min(onset, end-2*third), first)
-		s.Shedding = shedding(f.nets.explainer.errorGrowth([2]int{from, from + third}, [2]int{end - third, end}, p.moment))
+		if days := math.Floor((p.moment(end-third).At - p.moment(from).At) / day); days > 0 { // compare like times of day
+			from = firstSince(&p.History, p.moment(end-third).At-days*day)
+		}
+		lost, growth := f.nets.explainer.errorGrowth([2]int{from, from + third}, [2]int{end - third, end}, p.moment)
+		s.Shedding = shedding(lost, growth, s.Outlook.Fall.Pace*(p.moment(end-third).At-p.moment(from).At)/s.Total)
 	}
 }
 
@@ -190,7 +196,7 @@ func (f *Forecaster) Forecasts() (out [len(Horizons)]Forecast, ok bool) {
 		y, trend, hz := float64(promised.Blend[h]), float64(promised.Trend[h]), &p.Horizons[h]
 		low, high := p.interval(h)
 		// What the trend would take beyond RAM goes to swap.
-		swap := p.Slope.Loss[h] + trend
+		swap := p.Slope.Loss[h] + max(trend, -memory)
 		swap += hz.Blend.Weights[PaperNetwork] * (float64(hz.PaperSwap) - swap)
 		out[h] = Forecast{
 			Ahead: ahead, Available: share(y), Low: share(y + low + trend/4), High: share(y + high - trend/4),

@@ -48,14 +48,14 @@ func (s sample) possible() bool {
 }
 
 // moment is what the paper's networks know of the host at one time. Memory and swap are
-// shares of RAM, and workload is relative to the host's own, so that every host looks alike.
+// shares of RAM.
 type moment struct {
 	_            struct{} `cbor:",toarray"`
 	At           float64
 	Memory, Swap float32
 	Running      float32                 // days since boot
 	Work         [len(paperWork)]float32 // accumulated since boot, in days of typical load
-	Load         [len(workloads)]float32 // ln((1 + load/typical) / 2) since the last moment: 0 if typical or missing
+	Load         [len(workloads)]float32 // means since the last moment; -1 if missing
 }
 
 // recorder condenses samples into moments.
@@ -72,7 +72,7 @@ func (r *recorder) add(v *signal.Values, dt float64) {
 		r.Running = uptime
 	}
 	for i, id := range workloads {
-		if x, ok := v.Get(id); ok && x >= 0 {
+		if x, ok := v.Get(id); ok && x >= 0 && x < maxAmount {
 			r.Sum[i] += x * dt
 			r.Seconds[i] += dt
 		}
@@ -88,18 +88,18 @@ func (r *recorder) moment(at float64, s sample) (m moment, busy float64, known b
 	for w, span := range paperWork {
 		counted := false
 		for i := span[0]; i < span[1]; i++ {
-			if r.Seconds[i] == 0 {
+			if m.Load[i] = -1; r.Seconds[i] == 0 {
 				continue
 			}
 			mean := r.Sum[i] / r.Seconds[i]
+			m.Load[i] = float32(mean)
 			r.Watched[i] = min(r.Watched[i], typicalTime) + r.Seconds[i]
 			r.Typical[i] += (mean - r.Typical[i]) * r.Seconds[i] / r.Watched[i]
 			if r.Typical[i] <= 0 {
 				continue
 			}
 			relative := mean / r.Typical[i]
-			m.Load[i] = float32(math.Log((1 + relative) / 2))
-			busy += float64(m.Load[i])
+			busy += math.Log((1 + relative) / 2) // so that no one bursty signal decides
 			signals++
 			if !counted {
 				r.Work[w] += relative * r.Seconds[i] / day

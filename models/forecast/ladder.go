@@ -98,9 +98,13 @@ func (l ladder) lastAbove(level float64) (bucket, bool) {
 // breaksNewGround reports whether rung k's drift has gone below all that came
 // before it. If not, the resource is only returning from a quiet spell.
 func (l ladder) breaksNewGround(k int) bool {
+	var lately float32
+	for _, b := range l[k].Buckets[len(l[k].Buckets)/2:] {
+		lately += b.Mean / float32((len(l[k].Buckets)+1)/2)
+	}
 	for _, coarser := range l[k+1:] {
 		for _, b := range coarser.Buckets {
-			if b.At < l[k].Drift.Onset && b.Mean < l[k].newest().Mean {
+			if b.At < l[k].Drift.Onset && b.Mean < lately {
 				return false
 			}
 		}

@@ -88,7 +88,19 @@ func (s *spread) scale() float32 { return float32(math.Sqrt(max(s.Variance, minS
 func (s *spread) standard(x float32) float32 { return (x - float32(s.Mean)) / s.scale() }
 
 // scales put memory and swap, and their changes from row to row, in units that suit a network.
-type scales struct{ Memory, Swap, MemoryChange, SwapChange spread }
+type scales struct {
+	Memory, Swap, MemoryChange, SwapChange spread
+	Load                                   [len(workloads)]float64 // typical
+}
+
+// loads fills a network's inputs with a moment's workload: 0 if typical or missing.
+func (s *scales) loads(m *moment, in []float32) {
+	for i, load := range m.Load {
+		if in[i] = 0; load >= 0 && s.Load[i] > 0 {
+			in[i] = squash(float32(min(math.Sqrt(float64(load)/s.Load[i]), maxAmount)) - 1)
+		}
+	}
+}
 
 func (s *scales) add(before, now *moment) {
 	s.Memory.add(now.Memory)

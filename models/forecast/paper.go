@@ -1,6 +1,9 @@
 package forecast
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // paperStep is how far the paper's forecaster looks in one step.
 const paperStep = 10 * minute
@@ -77,45 +80,69 @@ func newExplainer(s *scales, hidden int) explainer {
 	return explainer{newNetwork(len(workloads), hidden, 2), s}
 }
 
-func (e explainer) learn(from, to, seed int, at func(number int) *moment) {
+// learn trains on moments from which a steady loss, in shares of RAM a second, is first taken out.
+func (e explainer) learn(from, to, seed int, loss float64, at func(number int) *moment) {
 	e.net.learn(from, to, seed, func(number int, in, want []float32) {
 		m := at(number)
-		copy(in, m.Load[:])
-		want[0], want[1] = e.scales.Memory.standard(m.Memory), e.scales.Swap.standard(m.Swap)
+		e.scales.loads(m, in)
+		lost := float32(loss * (m.At - at((from+to)/2).At))
+		want[0], want[1] = e.scales.Memory.standard(m.Memory+lost), e.scales.Swap.standard(m.Swap)
 	})
+}
+
+// probes is how many moments stand for a longer run, which bounds the work.
+const probes = 24
+
+// steadyLoss is the least-squares trend of the memory that workload leaves unexplained, over the moments [from, to). Left in the
+// training data, a leak would be blamed on any workload that happened to grow with it.
+func (e explainer) steadyLoss(from, to int, at func(number int) *moment) float64 {
+	var times, memory, squares, products float64
+	n := min(to-from, probes)
+	if n < 2 {
+		return 0
+	}
+	for i := range n {
+		m := at(from + i*(to-from)/n)
+		expected, _ := e.expect(m)
+		t, y := m.At-at(from).At, float64(m.Memory-expected)
+		times, memory, squares, products = times+t, memory+y, squares+t*t, products+t*y
+	}
+	return (times*memory - float64(n)*products) / (float64(n)*squares - times*times)
 }
 
 // expect is the memory and swap that the moment's workload calls for.
 func (e explainer) expect(m *moment) (memory, swap float32) {
-	out, s := e.net.predict(func(in []float32) { copy(in, m.Load[:]) }), e.scales
+	out, s := e.net.predict(func(in []float32) { e.scales.loads(m, in) }), e.scales
 	return float32(s.Memory.Mean) + out[0]*s.Memory.scale(), float32(s.Swap.Mean) + out[1]*s.Swap.scale()
 }
 
 // errorGrowth compares two runs of moments, each [from, to): how much memory and swap
 // were lost from the one to the other, and by how much the network's error grew.
 func (e explainer) errorGrowth(early, late [2]int, at func(number int) *moment) (lost, growth float64) {
-	const most = 48 // moments looked at in each run, which bounds the work
-	mean := func(run [2]int) (left, miss float64) {
-		n := min(run[1]-run[0], most)
+	median := func(run [2]int) (left, miss float64) {
+		var lefts, misses [probes]float32
+		n := min(run[1]-run[0], probes)
 		for i := range n {
 			m := at(run[0] + i*(run[1]-run[0])/n)
 			memory, swap := e.expect(m)
-			left += float64(m.Memory-m.Swap) / float64(n)
-			miss += float64((memory-swap)-(m.Memory-m.Swap)) / float64(n)
+			lefts[i], misses[i] = m.Memory-m.Swap, (memory-swap)-(m.Memory-m.Swap)
 		}
-		return left, miss
+		slices.Sort(lefts[:n])
+		slices.Sort(misses[:n])
+		return float64(lefts[n/2]), float64(misses[n/2])
 	}
-	leftEarly, missEarly := mean(early)
-	leftLate, missLate := mean(late)
+	leftEarly, missEarly := median(early)
+	leftLate, missLate := median(late)
 	return leftEarly - leftLate, missLate - missEarly
 }
 
-// shedding reads errorGrowth: less load helps if workload accounts for most of the loss.
-func shedding(lost, growth float64) Shedding {
+// shedding reads errorGrowth beside the loss that the trend alone would give. Less
+// load helps if the error stayed level, because the network foresaw the loss.
+func shedding(lost, growth, trend float64) Shedding {
 	switch {
-	case lost <= 0:
+	case trend <= 0:
 		return SheddingUnknown
-	case growth < lost/2:
+	case growth < trend/2 && lost-growth > trend/4:
 		return SheddingHelps
 	default:
 		return SheddingFutile

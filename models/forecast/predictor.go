@@ -60,7 +60,7 @@ func (p *predictor) directInputs(c *clues, m *moment, in []float32) {
 	for i, x := range in {
 		in[i] = squash(x / scale)
 	}
-	copy(in[len(in):directInputs], m.Load[:])
+	p.Scales.loads(m, in[len(in):directInputs])
 }
 
 // clues reads the present, before which the row with a number was the last.
@@ -79,11 +79,12 @@ func (p *predictor) promise(n *networks, memory float64, c *clues) (out promise)
 	direct := n.direct.predict(func(in []float32) { p.directInputs(c, p.moment(p.History.Next-1), in) })
 	for h := range p.Horizons {
 		hz, said, x := &p.Horizons[h], &out.Said[h], c.terms(h)
-		trend := max(min(p.Slope.SwapRate*Horizons[h].Seconds()-p.Slope.Loss[h], 0), -memory)
+		trend := min(p.Slope.SwapRate*Horizons[h].Seconds()-p.Slope.Loss[h], 0)
 		said[RecentMean], said[UsualLevel] = c.Shared[hourLevel], c.Shared[usualLevel]
 		said[Regression] = float32(hz.Regression.predict(&x))
 		if Horizons[h].Seconds() <= paperReach {
-			said[PaperNetwork] = hz.Paper - float32(trend)
+			// It may have seen the trend for itself, which must not count twice.
+			said[PaperNetwork] = min(hz.Paper-float32(trend), max(hz.Paper, 0))
 		}
 		said[DirectNetwork] = direct[h] * p.Noise.scale()
 		out.Trend[h] = float32(trend)

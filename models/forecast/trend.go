@@ -13,7 +13,7 @@ const (
 	criticalLead  = 6 * hour  // at most: time for a permit, a drain and a quiet moment
 	criticalLoss  = 1.25      // times what is left: dips alone never make a young fall critical
 	warningReach  = 0.75      // of its age: a warm-up may take half of what is free
-	proofTime     = 6 * hour  // a fall this old is no job or warm-up, and reaches further with age
+	proofTime     = 12 * hour // a fall this old is no job, warm-up or working day, and reaches further with age
 	driftTime     = 22 * hour // between the first and last buckets of a day, so that a daily cycle is no drift
 	agingHorizon  = year      // a slower loss will meet a reboot first
 
@@ -51,6 +51,7 @@ type trend struct {
 	Now       float64
 	Samples   int // up to minSamples
 	Ladder    ladder
+	Last      hint.State
 	Held      outlook // the present alarm, if any
 	Confirmed float64 // when a fall last bore it out
 	Remedied  bool    // if it ends, a remedy ended it
@@ -71,7 +72,9 @@ func (t *trend) observe(dt float64, r room) outlook {
 	if t.Samples = min(t.Samples+1, minSamples); t.Samples < minSamples {
 		return outlook{}
 	}
-	return t.hold(t.worst(r), r)
+	o := t.hold(t.worst(r), r)
+	t.Last = o.State
+	return o
 }
 
 func (t *trend) forget() { *t = trend{Now: t.Now, Samples: t.Samples} }
@@ -81,7 +84,7 @@ func (t *trend) worst(r room) outlook {
 	worst := outlook{State: hint.OK}
 	for k := range t.Ladder {
 		rung := &t.Ladder[k]
-		if f := &rung.Fall; f.Steps >= minSteps && !t.habitual(f, r) {
+		if f := &rung.Fall; f.Steps >= minSteps && !f.ripple(r) && !t.habitual(f, r) {
 			if o := t.judge(f, r); o.State > worst.State || o.State == worst.State && f.Steps > worst.Fall.Steps {
 				worst = o
 			}
@@ -92,6 +95,9 @@ func (t *trend) worst(r room) outlook {
 			}
 		}
 	}
+	if worst.State >= hint.Aging {
+		t.traceBack(&worst.Fall)
+	}
 	// A loss too sudden to be a fall still matters if it leaves nothing.
 	if floor := exhausted * r.limit; !worst.State.Alarm() && r.left <= floor && t.Ladder.recentHigh() <= floor {
 		if b, ok := t.Ladder.lastAbove(brink * r.limit); ok && !t.Held.State.Alarm() {
@@ -100,6 +106,18 @@ func (t *trend) worst(r room) outlook {
 	}
 	return worst
 }
+
+// traceBack moves a fall's onset to that of an older one at a like pace: a rung sees only its last few buckets.
+func (t *trend) traceBack(f *fall) {
+	for k := range t.Ladder {
+		if older := &t.Ladder[k].Fall; older.Steps >= minSteps && older.Onset < f.Onset && older.Top > f.Top && older.Pace > f.Pace/3 {
+			f.Onset, f.Top = older.Onset, older.Top
+		}
+	}
+}
+
+// ripple reports whether a fall is too small and brief to matter, even on a host that runs full.
+func (f *fall) ripple(r room) bool { return f.lost() < exhausted*r.limit && f.age() < burstTime }
 
 // habitual reports whether the host is known to lose as much, in about as long, and get it back.
 func (t *trend) habitual(f *fall, r room) bool {
@@ -130,6 +148,9 @@ func (t *trend) judge(f *fall, r room) outlook {
 	ramRest, safe := f.timeToLose(ram), o.Rest
 	for k := range t.Ladder {
 		dip, span := t.Ladder[k].Dip, float64(t.Ladder[k].newest().Span)
+		if span > age/4 {
+			dip -= min(t.Ladder[k].Swing, f.lost()) // the fall may be that dip itself
+		}
 		toDip := f.timeToLose(headroom - dip)
 		o.Rest, ramRest = min(o.Rest, toDip+span/4), min(ramRest, f.timeToLose(ram-dip)+span/4)
 		if span <= age/2 {
@@ -137,10 +158,11 @@ func (t *trend) judge(f *fall, r room) outlook {
 		}
 	}
 	switch {
-	case f.lost() < exhausted*r.limit && age < burstTime: // a ripple on a host that runs full
 	case safe <= min(criticalReach*age, criticalLead) && f.lost() > criticalLoss*headroom:
 		o.State = hint.Critical
 	case min(ramRest, safe) <= min(age*max(warningReach, age/proofTime), day):
+		o.State = hint.Warning
+	case age >= proofTime && o.Rest <= day && t.Last == hint.Aging: // what was aging is not ok for having come closer
 		o.State = hint.Warning
 	case age >= proofTime && o.Rest > day && o.Rest < agingHorizon:
 		o.State = hint.Aging
