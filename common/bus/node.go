@@ -23,6 +23,10 @@ func asNode(sender wire.Sender) nats.Option {
 	}
 }
 
+// NodeBackoff spaces out a node's attempts. After a restart a whole fleet has
+// dialled within the longest wait, with time for a second try within the minute.
+func NodeBackoff() Backoff { return Backoff{First: 2 * time.Second, Longest: 25 * time.Second} }
+
 // DialNode connects as an enrolled node.
 func DialNode(access *wire.Access, sender wire.Sender, key nkeys.KeyPair, more ...nats.Option) (*nats.Conn, error) {
 	trust := Trust{Roots: access.Roots, Servers: access.Servers}

@@ -18,8 +18,6 @@ import (
 const (
 	// joinPoll is how often a host that has not joined looks for a credential.
 	joinPoll = 2 * time.Second
-	// After a restart a whole fleet has dialled within longestWait, with time for a second try within the minute.
-	firstWait, longestWait = 2 * time.Second, 25 * time.Second
 	// refreshInterval, less up to half at random, is how soon a node learns of a new CA or address.
 	refreshInterval = time.Hour
 	// pingTimeout is how long a server that may be frozen gets to show that it is not.
@@ -34,14 +32,14 @@ var errRedial = errors.New("the credential has changed")
 
 // Run keeps the host connected and empties the spool, until ctx ends. It never gives up.
 func (u *Uplink) Run(ctx context.Context) {
-	backoff := bus.Backoff{First: firstWait, Longest: longestWait}
+	backoff := bus.NodeBackoff()
 	for wait := time.Duration(0); u.await(ctx, wait); {
 		id, _, _ := u.current()
 		if id == nil {
 			wait = joinPoll
 			continue
 		}
-		s := session{Uplink: u, id: id, parcel: firstParcel, backoff: bus.Backoff{First: firstWait, Longest: longestWait}}
+		s := session{Uplink: u, id: id, parcel: firstParcel, backoff: bus.NodeBackoff()}
 		err := s.run(ctx)
 		if s.answered {
 			backoff.Reset()

@@ -72,7 +72,7 @@ func rotateTokensCommand() *cobra.Command {
 			return nil
 		})
 		if err == nil {
-			cli.Say(cmd, "The new tokens are in %s and %s in the state folder. Each aggregator takes them, and refuses the old, once it is restarted.", secrets.AdminTokenFile, secrets.ReadTokenFile)
+			cli.Say(cmd, "The new tokens are in %s and %s in the state folder. The old ones no longer work.", secrets.AdminTokenFile, secrets.ReadTokenFile)
 		}
 		return err
 	})
