@@ -138,6 +138,7 @@ func TestFaultsNameTheirCause(t *testing.T) {
 		{"no records of memory", "", "# hostname;interval;timestamp;proc/s;cswch/s\nh;600;2025-03-03 00:10:00 UTC;1;2"},
 		{`line 2: cswch/s is "x"`, "", "# hostname;interval;timestamp;proc/s;cswch/s\nh;600;2025-03-03 00:10:00 UTC;1;x"},
 		{"line 2: 4 fields", "", "# hostname;interval;timestamp;proc/s;cswch/s\nh;600;2025-03-03 00:10:00 UTC;1"},
+		{"without -d", "", "h\t600\t2025-03-03 00:10:00 UTC\t-\tkbmemfree\t5"},
 		{"without -h", "", "# hostname;interval;timestamp;CPU;%idle[...];proc/s"},
 	} {
 		path := file(t, "input", c.text)
@@ -181,6 +182,22 @@ func TestSadf(t *testing.T) {
 		if got := trace.rows[i].values(); got != want {
 			t.Errorf("row %d is %v", i, trace.rows[i])
 		}
+	}
+}
+
+func TestSadfFromAPipe(t *testing.T) {
+	r, w, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := w.WriteString(sadf); err != nil || w.Close() != nil {
+		t.Fatal(err)
+	}
+	stdin := os.Stdin
+	os.Stdin = r
+	defer func() { os.Stdin = stdin }()
+	if got, _ := replayed(t, "-", "web1"); len(got) != 2 {
+		t.Errorf("%q", got)
 	}
 }
 

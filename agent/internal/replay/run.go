@@ -14,7 +14,10 @@ import (
 	"github.com/nodecast/nodecast/models/forecast"
 )
 
-const horizons = len(forecast.Horizons)
+const (
+	horizons = len(forecast.Horizons)
+	leastRAM = 1 << 25 // less than any server has, in bytes
+)
 
 // point is what the forecaster made of one row. The amounts are bytes, and NaN for an invalid sample.
 type point struct {
@@ -43,8 +46,8 @@ type Result struct {
 	weights  [horizons][]float64
 }
 
-// Run gives each sample to a new forecaster, as the agent would have, and each row's outcome to visit, if any.
-func Run(ctx context.Context, t *Trace, visit *Rows) (*Result, error) {
+// Run gives each sample to a new forecaster, as the agent would have, and writes each row's outcome to rows, unless that is nil.
+func Run(ctx context.Context, t *Trace, rows *Rows) (*Result, error) {
 	r := &Result{name: t.Name, Notes: slices.Clone(t.Notes), points: make([]point, len(t.rows))}
 	f := forecast.New()
 	var h forecast.Hint
@@ -65,8 +68,8 @@ func Run(ctx context.Context, t *Trace, visit *Rows) (*Result, error) {
 				firstInvalid = int(in.line)
 			}
 		}
-		if visit != nil {
-			visit.write(p, h)
+		if rows != nil {
+			rows.write(p, h)
 		}
 		if err := ctx.Err(); err != nil {
 			return nil, err
@@ -76,7 +79,6 @@ func Run(ctx context.Context, t *Trace, visit *Rows) (*Result, error) {
 		r.Notes = append(r.Notes, fmt.Sprintf("Rows whose memory is missing or impossible, such as more available than in total, are unknown: "+
 			"%d of %d, the first on line %d.", invalid, len(t.rows), firstInvalid))
 	}
-	const leastRAM = 1 << 25 // less than any server has, in bytes
 	if r.last.Limit > 0 && r.last.Limit < leastRAM {
 		r.Notes = append(r.Notes, "mem_total is too small to be in bytes. Hints do not depend on the unit, but amounts are worded as bytes.")
 	}
@@ -96,8 +98,14 @@ func newPoint(in *row, h forecast.Hint, f *forecast.Forecaster) point {
 			forecasts[i] = forecast.Forecast{Available: nan, Low: nan, High: nan, SwapUsed: nan}
 		}
 	}
+	whole := func(bytes float64) float32 {
+		if h.Limit >= leastRAM {
+			bytes = math.Round(bytes)
+		}
+		return float32(bytes)
+	}
 	for i, next := range forecasts {
-		p.forecast[i], p.low[i], p.high[i], p.next[i] = float32(next.Available), float32(next.Low), float32(next.High), float32(next.SwapUsed)
+		p.forecast[i], p.low[i], p.high[i], p.next[i] = whole(next.Available), whole(next.Low), whole(next.High), whole(next.SwapUsed)
 	}
 	return p
 }

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
 	"maps"
 	"math"
@@ -102,7 +103,7 @@ func Read(path, node string, opt table.Options) (*Trace, error) {
 	case err != nil:
 		return nil, errors.Join(fmt.Errorf("%s: %w", t.Name, err), file.Close())
 	case sar:
-		t.rows, err = readSadf(file, hosts, opt)
+		t.rows, err = readSadf(io.NewSectionReader(file, 0, math.MaxInt64), hosts, opt)
 		if err = errors.Join(err, file.Close()); err != nil {
 			return nil, fmt.Errorf("%s: %w", t.Name, err)
 		}
