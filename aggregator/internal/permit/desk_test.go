@@ -134,6 +134,17 @@ func TestTheMostUrgentGoesFirstButDoesNotBlockOtherRacks(t *testing.T) {
 	o.grants("b1")
 }
 
+func TestEquallyUrgentNodesAreServedInTurn(t *testing.T) {
+	o := newOffice(t, "", racks("a", 5))
+	o.grants("a0")
+	for _, node := range []string{"a3", "a1", "a2"} {
+		o.refuses(node, asking(node), "limit")
+	}
+	o.finish("a0", wire.OutcomeHelped)
+	o.refuses("a1", asking("a1"), "more urgent")
+	o.grants("a3")
+}
+
 func TestANodeThatDoesNotComeBackKeepsCounting(t *testing.T) {
 	nodes := racks("ab", 10)
 	o := newOffice(t, "", nodes)

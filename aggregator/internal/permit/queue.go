@@ -39,7 +39,12 @@ func newQueue() *queue {
 	return &queue{btree.NewG(degree, moreUrgent), map[string]*Waiter{}}
 }
 
+// put never moves a waiter's exhaustion later. Otherwise nodes whose time left
+// holds steady would each go to the back by asking, and none would be served.
 func (q *queue) put(w *Waiter) {
+	if old, ok := q.byNode[w.Node]; ok && old.Exhaustion.Before(w.Exhaustion) {
+		w.Exhaustion = old.Exhaustion
+	}
 	q.remove(w.Node)
 	q.byNode[w.Node] = w
 	q.order.ReplaceOrInsert(w)

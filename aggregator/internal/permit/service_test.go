@@ -127,12 +127,13 @@ func TestLostPermitsAreWaitedOut(t *testing.T) {
 			r := newReplica(t, b, "")
 			r.ask(r.elect(1), "a0", "")
 			r = newReplica(t, lose(t, b), "")
-			r.ask(r.elect(2), "b0", "was lost")
+			r.ask(r.elect(2), "a1", "was lost")
 			r.ahead.Add(int64(12 * time.Minute))
 			l := r.elect(3)
-			r.ask(l, "b0", "was lost")
+			r.ask(l, "a1", "was lost")
 			r.ahead.Add(int64(2 * time.Minute))
-			r.ask(l, "b0", "")
+			r.ask(l, "a1", "")
+			r.ask(l, "a2", "")
 		})
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/nodecast/nodecast/aggregator/internal/store"
 	"github.com/nodecast/nodecast/common/durable"
@@ -48,6 +49,8 @@ func (s *Service) load(ctx context.Context) (l *ledger, revision uint64, doubted
 	}
 	if s.restored.After(l.Restored) {
 		l.Restored, doubted = s.restored, true
+		// These have most likely ended since the backup. A node that is still at work will say so.
+		l.Permits = slices.DeleteFunc(l.Permits, func(p Permit) bool { return p.State == Held })
 	}
 	if doubted {
 		l.Doubt = s.now().Add(s.config.Load().Lease.Duration)

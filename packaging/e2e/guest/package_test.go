@@ -8,7 +8,7 @@ import (
 
 const (
 	both    = "nodecast nodecast-agent"
-	running = "systemctl is-active " + both
+	running = "systemctl is-active nodecast; systemctl is-active nodecast-agent"
 	// stopped fails if a program runs, or its unit or files remain.
 	stopped = "if pgrep nodecast || ls /usr/bin/nodecast* 2>/dev/null || systemctl cat nodecast nodecast-agent 2>/dev/null; then false; fi"
 )
