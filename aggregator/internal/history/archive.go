@@ -9,6 +9,8 @@ import (
 	"math"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/nodecast/nodecast/aggregator/internal/fleet"
 	"github.com/nodecast/nodecast/common/durable"
 	"github.com/nodecast/nodecast/common/wire"
@@ -20,6 +22,8 @@ const (
 	// A day's segments under smallSegment roll-ups are merged once there are
 	// mergeAt of them, so that late reports do not leave thousands.
 	smallSegment, mergeAt = segmentRollups / 4, 8
+	// readAhead segments are decoded while an earlier hour is in use.
+	readAhead = 8
 	// wholeHours are never thinned or dropped: a restart replays them.
 	wholeHours = 3 * HoursPerDay
 )
@@ -111,18 +115,24 @@ type Range struct{ First, Last Hour }
 func Since(first Hour) Range { return Range{first, math.MaxInt32} }
 
 // Scan yields the roll-ups that keep accepts, an hour at a time and oldest
-// first, with one for each node. Those in unstored are merged in.
+// first, with one for each node. Those in unstored are merged in. It
+// calls keep and yield on two goroutines of its own.
 func (a Archive) Scan(ctx context.Context, index Index, unstored []Rollup, hours Range, keep Filter, yield func([]Rollup) error) error {
 	wanted := func(node fleet.ID, t wire.Millis) bool {
 		return HourOf(t) >= hours.First && HourOf(t) <= hours.Last && keep(node, t)
 	}
 	waiting := map[Hour][]Rollup{}
-	for _, r := range unstored {
-		if wanted(r.Node, r.Time) {
-			waiting[r.Hour()] = append(waiting[r.Hour()], r)
+	wait := func(rollups []Rollup) {
+		for len(rollups) > 0 {
+			hour, n := rollups[0].Hour(), 1
+			for n < len(rollups) && rollups[n].Hour() == hour {
+				n++
+			}
+			waiting[hour], rollups = append(waiting[hour], rollups[:n]...), rollups[n:]
 		}
 	}
-	yieldBefore := func(limit Hour) error {
+	wait(slices.DeleteFunc(slices.Clone(unstored), func(r Rollup) bool { return !wanted(r.Node, r.Time) }))
+	yieldBefore := func(ctx context.Context, limit Hour) error {
 		for _, hour := range slices.Sorted(maps.Keys(waiting)) {
 			if hour >= limit {
 				break
@@ -134,26 +144,38 @@ func (a Archive) Scan(ctx context.Context, index Index, unstored []Rollup, hours
 		}
 		return nil
 	}
-	for _, s := range oldestFirst(index) {
-		if s.Last < hours.First || s.First > hours.Last {
-			continue
-		}
-		if err := yieldBefore(s.First); err != nil {
-			return err
-		}
-		rollups, err := a.load(ctx, s, wanted)
-		if err != nil {
-			return err
-		}
-		for len(rollups) > 0 {
-			hour, n := rollups[0].Hour(), 1
-			for n < len(rollups) && rollups[n].Hour() == hour {
-				n++
+	index = slices.DeleteFunc(oldestFirst(index), func(s Segment) bool { return s.Last < hours.First || s.First > hours.Last })
+	loaded := make(chan []Rollup, readAhead)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		for _, s := range index {
+			rollups, err := a.load(ctx, s, wanted)
+			if err != nil {
+				return err
 			}
-			waiting[hour], rollups = append(waiting[hour], rollups[:n]...), rollups[n:]
+			select {
+			case loaded <- rollups:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
 		}
-	}
-	return yieldBefore(math.MaxInt32)
+		return nil
+	})
+	group.Go(func() error {
+		for _, s := range index {
+			if err := yieldBefore(ctx, s.First); err != nil {
+				return err
+			}
+			select {
+			case rollups := <-loaded:
+				wait(rollups)
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		return yieldBefore(ctx, math.MaxInt32)
+	})
+	return group.Wait()
 }
 
 func oldestFirst(index Index) Index {

@@ -41,7 +41,10 @@ func encodeSegment(rollups []Rollup) ([]byte, error) {
 			}
 			col := &bySignal[m.Signal]
 			if col.Counts == nil {
-				*col = column{m.Signal, make([]byte, n), make([]byte, n), make([]byte, n)}
+				// Columns that start at the same place in a page would evict each other from the cache.
+				const cacheLine, lines = 64, 64
+				planes := make([]byte, 3*n+cacheLine*lines)[cacheLine*(int(m.Signal)%lines):]
+				*col = column{m.Signal, planes[:n], planes[n : 2*n], planes[2*n : 3*n]}
 			}
 			cell := dataset.Pack(m.Value)
 			col.Counts[i], col.High[i], col.Low[i] = byte(min(m.Count, 255)), byte(cell>>8), byte(cell)
@@ -74,18 +77,31 @@ func decodeSegment(data []byte, keep Filter) ([]Rollup, error) {
 			rollups, rows = append(rollups, Rollup{Node: node, Time: t}), append(rows, i)
 		}
 	}
-	slab := make(Means, 0, len(rows)*len(c.Signals))
-	for k, i := range rows {
-		start := len(slab)
+	width := len(c.Signals)
+	slab := make(Means, len(rows)*width)
+	for k := range rollups {
+		rollups[k].Means = slab[k*width : k*width : (k+1)*width]
+	}
+	// A block of rows at a time keeps both the columns and the rows in cache.
+	const block = 64
+	for from := 0; from < len(rows); from += block {
+		to := min(from+block, len(rows))
 		for j := range c.Signals {
-			if col := &c.Signals[j]; col.Counts[i] > 0 {
-				cell := dataset.Cell(uint16(col.High[i])<<8 | uint16(col.Low[i]))
-				slab = append(slab, Mean{col.Signal, uint16(col.Counts[i]), cell.Value()})
-			}
+			c.Signals[j].unpack(rows[from:to], rollups[from:to])
 		}
-		rollups[k].Means = slab[start:len(slab):len(slab)]
 	}
 	return rollups, nil
+}
+
+// unpack adds the column's value in each row to that row's roll-up, which has room for it.
+func (col *column) unpack(rows []int, into []Rollup) {
+	for k, i := range rows {
+		if count := col.Counts[i]; count > 0 {
+			means, cell := &into[k].Means, dataset.Cell(uint16(col.High[i])<<8|uint16(col.Low[i]))
+			*means = (*means)[:len(*means)+1]
+			(*means)[len(*means)-1] = Mean{col.Signal, uint16(count), cell.Value()}
+		}
+	}
 }
 
 func (c *columns) consistent() bool {

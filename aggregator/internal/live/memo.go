@@ -5,12 +5,8 @@ import (
 	"time"
 )
 
-const (
-	// An answer that takes longer than quick may come from an earlier ranking, up to memoLife ago.
-	quick, memoLife = 50 * time.Millisecond, 10 * time.Minute
-	// From largeFleet nodes on, such answers are kept warm, so that no reader waits for one.
-	largeFleet = 20_000
-)
+// An answer that takes longer than quick may come from an earlier ranking, up to memoLife ago.
+const quick, memoLife = 150 * time.Millisecond, 10 * time.Minute
 
 // memo keeps the latest answer to one kind of question, so that the readers of a ranking share one computation.
 type memo[V any] struct {

@@ -71,8 +71,7 @@ func (p *publisher) run(ctx context.Context) error {
 		}
 		if fresh {
 			p.remember()
-		}
-		if v := p.view.Load(); fresh && v.snapshot.Len() >= largeFleet {
+			v := p.view.Load()
 			p.groups.warm(DefaultDays, v.began, func() (Groups, error) { return v.compareGroups(DefaultDays) })
 			p.influences.warm(v.snapshot.Model.Version, v.began, func() (Influences, error) { return v.influences(ctx) })
 		}
