@@ -98,11 +98,21 @@ func (s *Store) ReadBlob(ctx context.Context, name string, w io.Writer) error {
 	var size int64
 	var sum uint32
 	chunks := cursor{Store: s, stream: blobStream, filter: m.Subject, position: m.First - 1}
-	err = chunks.drain(ctx, func(chunk message) error {
+	copyChunk := func(chunk message) error {
 		size, sum = size+int64(len(chunk.data)), crc32.Update(sum, crc32.IEEETable, chunk.data)
 		_, err := w.Write(chunk.data)
 		return err
-	})
+	}
+	if buffer, ok := w.(*bytes.Buffer); ok {
+		buffer.Grow(int(m.Size))
+	}
+	for more := true; more && err == nil && size < m.Size; {
+		more, err = chunks.advance(ctx, copyChunk)
+	}
+	// Asking the leader where the blob ends costs a chunk in JSON, so it is kept for a replica that lags.
+	if err == nil && size < m.Size {
+		err = chunks.drain(ctx, copyChunk)
+	}
 	if err == nil && (size != m.Size || sum != m.Sum) {
 		var now uint64
 		if _, now, err = s.manifests().Get(ctx, name); err == nil && now == revision {
