@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -19,7 +20,7 @@ import (
 )
 
 // BenchmarkCandidates asks about 5,000 of 500,000 nodes over HTTP. The same, from
-// the built server while it trains, is in packaging/e2e/schedulers.
+// the built server while it trains, is in aggregator/internal/scale.
 func BenchmarkCandidates(b *testing.B) {
 	const size, asked, domain = 500_000, 5000, ".example.com"
 	nodes, rng := make([]fleettest.Node, size), rand.New(rand.NewPCG(1, 1))
@@ -60,6 +61,14 @@ func BenchmarkCandidates(b *testing.B) {
 
 func timeCalls(b *testing.B, url string, bodies [][]byte) {
 	var took []time.Duration
+	cpu := func() float64 {
+		var usage syscall.Rusage
+		if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+			b.Fatal(err)
+		}
+		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds()
+	}
+	before := cpu()
 	for b.Loop() {
 		began := time.Now()
 		resp, err := http.Post(url, "application/json", bytes.NewReader(bodies[len(took)%len(bodies)]))
@@ -71,6 +80,7 @@ func timeCalls(b *testing.B, url string, bodies [][]byte) {
 		}
 		took = append(took, time.Since(began))
 	}
+	b.ReportMetric((cpu()-before)*1000/float64(len(took)), "CPU-ms/op")
 	slices.Sort(took)
 	b.ReportMetric(took[len(took)/2].Seconds()*1000, "p50-ms")
 	b.ReportMetric(took[len(took)*99/100].Seconds()*1000, "p99-ms")
