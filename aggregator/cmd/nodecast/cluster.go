@@ -39,6 +39,8 @@ cluster that exists already, merge the accounts and authorization into its own.`
 	f := cmd.Flags()
 	f.StringSliceVar(&plan.Servers, "servers", nil, "`addresses` at which clients reach the servers; the port is 4222 unless given")
 	f.StringSliceVar(&plan.Routes, "routes", nil, "`addresses` at which the servers reach each other (default each one's port plus 2000)")
+	f.StringSliceVar(&plan.Leaves, "leaves", nil, "`addresses` of leaf servers, which hold nodes' connections and store nothing; pass them to serve --advertise")
+	f.StringSliceVar(&plan.Hubs, "hubs", nil, "`addresses` at which leaves reach the servers (default each one's port plus 3200)")
 	f.StringVar(&plan.InstallDir, "install-dir", "", "`folder` that a server's files will be copied to (default where they are written)")
 	f.StringVar(&plan.StoreDir, "store-dir", "", "`folder` for a server's data (default beside its files)")
 	return cmd

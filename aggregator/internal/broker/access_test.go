@@ -27,7 +27,7 @@ func trustIn(b *broker.Broker) func() bus.Trust {
 func connectAs(t testing.TB, b *broker.Broker, role secrets.Role) *nats.Conn {
 	key, err := b.Secrets().Key(role)
 	ok(t, err)
-	conn, err := bus.Dial(b.Advertised(), trustIn(b), bus.Identity{Key: key})
+	conn, err := bus.Dial(b.Servers(), trustIn(b), bus.Identity{Key: key})
 	ok(t, err)
 	t.Cleanup(conn.Close)
 	return conn

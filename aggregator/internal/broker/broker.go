@@ -105,7 +105,7 @@ func (b *Broker) openStore(o *Options) (err error) {
 	if o.NATS != "" {
 		b.endpoint, err = o.clusterEndpoint()
 	} else {
-		opt.Replicas, opt.Room = 1, func(need uint64) error { return embedded.Room(o.State, need) }
+		opt.Replicas, opt.Room = 1, roomIn(o.State)
 		err = b.startEmbedded(o)
 	}
 	if err != nil {

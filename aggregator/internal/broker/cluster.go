@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/x509"
+	"encoding/hex"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -20,13 +21,15 @@ import (
 	natsconf "github.com/nodecast/nodecast/packaging/nats"
 )
 
-// routeOffset is from a server's client port to its route port, as from NATS's 4222 to its 6222.
-const routeOffset = 2000
+// From a server's client port to those for routes and leaves, as from NATS's 4222 to its 6222 and 7422.
+const routeOffset, hubOffset = 2000, 3200
 
 // ClusterPlan describes the NATS servers to write configurations for.
 type ClusterPlan struct {
 	Servers []string // where clients reach each
 	Routes  []string // where its peers reach each; by default at its port plus 2000
+	Leaves  []string // where nodes reach each leaf server, if there are any
+	Hubs    []string // where leaves reach each server; by default at its port plus 3200
 	// InstallDir is where each server's files will be on its machine, and
 	// StoreDir its data. By default they stay where they are written.
 	InstallDir, StoreDir string
@@ -39,22 +42,40 @@ func (p *ClusterPlan) settle() (err error) {
 	if len(p.Servers) < clusterReplicas {
 		return fmt.Errorf("a cluster needs at least %d servers, and --servers names %d", clusterReplicas, len(p.Servers))
 	}
-	if len(p.Routes) == 0 {
-		for _, server := range p.Servers {
-			host, port := splitAddress(server)
-			p.Routes = append(p.Routes, net.JoinHostPort(host, strconv.Itoa(port+routeOffset)))
-		}
-	}
-	if p.Routes, err = Addresses(p.Routes, "6222"); err != nil {
+	if p.Leaves, err = Addresses(p.Leaves, clusterPort); err != nil {
 		return err
 	}
-	if len(p.Routes) != len(p.Servers) {
-		return fmt.Errorf("--routes names %d addresses for %d servers", len(p.Routes), len(p.Servers))
+	if p.Routes, err = p.perServer("--routes", p.Routes, routeOffset); err != nil {
+		return err
 	}
-	if all := slices.Sorted(slices.Values(slices.Concat(p.Servers, p.Routes))); len(slices.Compact(all)) < 2*len(p.Servers) {
-		return errors.New("each server and each route needs an address of its own")
+	if len(p.Leaves) > 0 {
+		if p.Hubs, err = p.perServer("--hubs", p.Hubs, hubOffset); err != nil {
+			return err
+		}
+	}
+	all := slices.Sorted(slices.Values(slices.Concat(p.Servers, p.Routes, p.Leaves, p.Hubs)))
+	for i := range len(all) - 1 {
+		if all[i] == all[i+1] {
+			return fmt.Errorf("%s would be used twice", all[i])
+		}
 	}
 	return nil
+}
+
+// perServer returns one more address for each server: as given, or at an offset from its port.
+func (p *ClusterPlan) perServer(flag string, given []string, offset int) ([]string, error) {
+	if len(given) == 0 {
+		for _, server := range p.Servers {
+			host, port := splitAddress(server)
+			given = append(given, net.JoinHostPort(host, strconv.Itoa(port+offset)))
+		}
+	}
+	_, port := splitAddress(":" + clusterPort)
+	addresses, err := Addresses(given, strconv.Itoa(port+offset))
+	if err == nil && len(addresses) != len(p.Servers) {
+		err = fmt.Errorf("%s names %d addresses for %d servers", flag, len(addresses), len(p.Servers))
+	}
+	return addresses, err
 }
 
 // splitAddress takes apart one that Addresses returned.
@@ -94,9 +115,10 @@ func WriteCluster(state, out string, plan ClusterPlan) (folders []string, err er
 	if out, err = filepath.Abs(out); err != nil {
 		return nil, err
 	}
-	for i := range plan.Servers {
-		folder := filepath.Join(out, "nats-"+strconv.Itoa(i+1))
-		if err := plan.writeServer(i, folder, s); err != nil {
+	for i := range len(plan.Servers) + len(plan.Leaves) {
+		server, addresses := plan.server(i, hex.EncodeToString(s.Sign(secrets.RoleLeaf, nil)))
+		folder := filepath.Join(out, server.Name)
+		if err := plan.writeServer(folder, server, addresses, s); err != nil {
 			return nil, err
 		}
 		folders = append(folders, folder)
@@ -104,10 +126,28 @@ func WriteCluster(state, out string, plan ClusterPlan) (folders []string, err er
 	return folders, nil
 }
 
-func (p *ClusterPlan) writeServer(i int, folder string, s *secrets.Secrets) error {
-	host, _ := splitAddress(p.Servers[i])
-	routeHost, _ := splitAddress(p.Routes[i])
-	cert, err := s.CA.NATSCertificate(slices.Compact([]string{host, routeHost})...)
+// server describes one of the servers, or past them one of the leaves, and lists its addresses.
+func (p *ClusterPlan) server(i int, leafPassword string) (natsconf.Server, []string) {
+	if leaf := i - len(p.Servers); leaf >= 0 {
+		return natsconf.Server{
+			Name: "leaf-" + strconv.Itoa(leaf+1), Listen: listenFor(p.Leaves[leaf]), Leaves: &natsconf.Leaves{Hubs: p.Hubs, Password: leafPassword},
+		}, []string{p.Leaves[leaf]}
+	}
+	server, addresses := natsconf.Server{Name: "nats-" + strconv.Itoa(i+1), Listen: listenFor(p.Servers[i])}, []string{p.Servers[i], p.Routes[i]}
+	server.Cluster = &natsconf.Cluster{Listen: listenFor(p.Routes[i]), Advertise: p.Routes[i], Routes: slices.Delete(slices.Clone(p.Routes), i, i+1)}
+	if len(p.Leaves) > 0 {
+		server.Leaves, addresses = &natsconf.Leaves{Listen: listenFor(p.Hubs[i]), Password: leafPassword}, append(addresses, p.Hubs[i])
+	}
+	return server, addresses
+}
+
+func (p *ClusterPlan) writeServer(folder string, server natsconf.Server, addresses []string, s *secrets.Secrets) error {
+	var hosts []string
+	for _, address := range addresses {
+		host, _ := splitAddress(address)
+		hosts = append(hosts, host)
+	}
+	cert, err := s.CA.NATSCertificate(slices.Compact(hosts)...)
 	if err != nil {
 		return err
 	}
@@ -115,16 +155,13 @@ func (p *ClusterPlan) writeServer(i int, folder string, s *secrets.Secrets) erro
 	if err != nil {
 		return err
 	}
-	keys, err := serverKeys(s)
-	if err != nil {
+	if server.Keys, err = serverKeys(s); err != nil {
 		return err
 	}
 	home := cmp.Or(p.InstallDir, folder)
-	place := &natsconf.Cluster{
-		Listen: listenFor(p.Routes[i]), Advertise: p.Routes[i], Routes: slices.Delete(slices.Clone(p.Routes), i, i+1),
-		CertFile: filepath.Join(home, "server.pem"), KeyFile: filepath.Join(home, "server.key"), CAFile: filepath.Join(home, "ca.pem"),
-	}
-	config, err := natsconf.Server{Name: filepath.Base(folder), Listen: listenFor(p.Servers[i]), Store: cmp.Or(p.StoreDir, home), Keys: keys, Cluster: place}.Config()
+	server.Store = cmp.Or(p.StoreDir, home)
+	server.TLS = &natsconf.TLS{CertFile: filepath.Join(home, "server.pem"), KeyFile: filepath.Join(home, "server.key"), CAFile: filepath.Join(home, "ca.pem")}
+	config, err := server.Config()
 	if err != nil {
 		return err
 	}
@@ -151,12 +188,13 @@ func (l *Link) RetireCA(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		for _, server := range l.endpoint.Servers {
+		for _, server := range slices.Concat(l.endpoint.Servers, l.endpoint.Advertised) {
 			conn, err := bus.Dial([]string{server}, func() bus.Trust { return l.trust(s) }, bus.Identity{Key: key})
-			if err != nil {
+			conn.Close()
+			// An address that is only advertised, such as a leaf's, need not be reachable from here.
+			if errors.Is(err, bus.ErrUntrusted) || err != nil && slices.Contains(l.endpoint.Servers, server) {
 				return fmt.Errorf("each server must first be running with a certificate from the new CA: %w", err)
 			}
-			conn.Close()
 		}
 		return nil
 	})

@@ -27,10 +27,11 @@ type cluster struct {
 	servers    []*harness.Process
 }
 
-func startCluster(t *testing.T, state string) *cluster {
-	c := &cluster{state: state, out: t.TempDir()}
+func startCluster(t *testing.T, state string, leaves ...string) *cluster {
+	c := &cluster{state: state, out: t.TempDir(), plan: broker.ClusterPlan{Leaves: leaves}}
 	for range 3 {
 		c.plan.Servers, c.plan.Routes = append(c.plan.Servers, harness.FreeAddr(t)), append(c.plan.Routes, harness.FreeAddr(t))
+		c.plan.Hubs = append(c.plan.Hubs, harness.FreeAddr(t))
 	}
 	c.configure(t)
 	for _, folder := range c.folders {
@@ -55,6 +56,16 @@ func (c *cluster) replica(t *testing.T) broker.Options {
 
 func TestCluster(t *testing.T) {
 	runSuite(t, brokertest.Open(t, startCluster(t, t.TempDir()).replica(t)))
+}
+
+func TestClusterBehindLeaves(t *testing.T) {
+	c := startCluster(t, t.TempDir(), harness.FreeAddr(t), harness.FreeAddr(t))
+	for _, leaf := range c.servers[3:] {
+		eventually(t, "a leaf's links", func() bool { return strings.Count(leaf.Output(), "Leafnode connection created") >= 3 })
+	}
+	o := c.replica(t)
+	o.Advertise = c.plan.Leaves
+	runSuite(t, brokertest.Open(t, o))
 }
 
 func TestClusterTakesAnEmbeddedInstall(t *testing.T) {

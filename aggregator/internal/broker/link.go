@@ -18,6 +18,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/nodecast/nodecast/aggregator/internal/access"
+	"github.com/nodecast/nodecast/aggregator/internal/embedded"
 	"github.com/nodecast/nodecast/aggregator/internal/secrets"
 	"github.com/nodecast/nodecast/aggregator/internal/store"
 	"github.com/nodecast/nodecast/common/bus"
@@ -88,11 +89,19 @@ func attach(state string) (*Link, error) {
 	}
 	l := newLink(s, zerolog.Nop())
 	l.endpoint = *e
-	if err := l.connect(store.Options{}); err != nil {
+	var opt store.Options
+	if !e.Clustered {
+		opt.Room = roomIn(state)
+	}
+	if err := l.connect(opt); err != nil {
 		l.Close()
 		return nil, err
 	}
 	return l, nil
+}
+
+func roomIn(state string) func(uint64) error {
+	return func(need uint64) error { return embedded.Room(state, need) }
 }
 
 func (l *Link) trust(s *secrets.Secrets) bus.Trust {

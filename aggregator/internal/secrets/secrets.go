@@ -94,6 +94,7 @@ const (
 	RoleGate       Role = "gate"       // hears and answers nodes
 	RoleSystem     Role = "system"     // closes nodes' connections
 	RoleIssuer     Role = "issuer"     // signs the auth callout's answers
+	RoleLeaf       Role = "leaf"       // gives the password of leaf servers
 	RoleCredential Role = "credential" // signs nodes' credentials
 )
 

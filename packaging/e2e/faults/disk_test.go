@@ -61,7 +61,7 @@ func TestFullDisk(t *testing.T) {
 	}
 	logs(t, s.Process, "the disk is full")
 	logs(t, s.agents[0].process, "out of contact")
-	if _, err := harness.Try(harness.Binary(t, "nodecast"), "token", "--state", s.State); err == nil || !strings.Contains(err.Error(), "no space left") && !strings.Contains(err.Error(), "disk is full") {
+	if _, err := harness.Try(harness.Binary(t, "nodecast"), "token", "--state", s.State); err == nil || !strings.Contains(err.Error(), "disk is full") {
 		t.Errorf("making a token on a full disk: %v", err)
 	}
 	_ = s.Stop(syscall.SIGKILL) // it reports the signal
