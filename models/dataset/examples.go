@@ -115,16 +115,39 @@ func (s *State) trainingCuts(now int64) (cuts []int32, overlap float64, failures
 	return cuts, max(1, float64(g.horizon)/float64(int64(stride)*g.step)), len(starts) - before
 }
 
+// The top of a ranking is made of nodes to which something has lately happened.
+// They are few, so they are drawn notableOdds times as often as the rest.
+const notableOdds, notableHorizons = 16, 4
+
+// notable reports whether a node has lately failed, or sent one of a sparse fleet's rare samples.
+func (s *State) notable(n *node, cut int32) bool {
+	t := s.grid.end(cut)
+	lately := t - notableHorizons*s.grid.horizon
+	if len(n.failuresIn(lately, t+1)) > 0 {
+		return true
+	}
+	if !s.layout.Sparse {
+		return false
+	}
+	rows := n.series.upTo(cut)
+	return rows > 0 && s.grid.end(n.series.steps[rows-1]) > lately
+}
+
 // draw picks one cut's rows, without their features. The order depends only on the nodes' names.
 func (s *State) draw(cut int32, now int64, cuts int, overlap float64) []Row {
 	t := s.grid.end(cut)
 	closes := min(t+gapSeconds+s.grid.horizon, now+1)
 	passed := float64(closes-t-gapSeconds) / float64(s.grid.horizon)
-	share := s.panelShare(min(s.grid.panel, mostHealthyRows/cuts), t)
+	usual := s.panelShare(min(s.grid.panel, mostHealthyRows/cuts), t)
+	raised := s.panelShare(min(s.grid.panel, notableOdds*mostHealthyRows/cuts), t)
 	var healthy, failed []Row
 	for id, n := range s.all() {
 		n.mu.Lock()
-		sampled := lot(n.hash, cut) < share
+		share, drew := usual, lot(n.hash, cut)
+		if drew < raised && s.notable(n, cut) {
+			share = raised
+		}
+		sampled := drew < share
 		if sampled || len(n.failures) > 0 {
 			row := Row{Node: NodeID(id), Cut: s.layout.End(cut), name: n.hash}
 			switch grade, counts := n.outcome(t, closes, now); {

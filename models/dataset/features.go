@@ -40,10 +40,7 @@ func (f *Frame) fillHistory(n *node, factor rates, out []float32) {
 	}
 	rows := n.series.upTo(f.step)
 	if rows > 0 && len(f.columns) > 0 {
-		// The step in progress may not have its sample yet.
-		if silent := f.step - n.series.steps[rows-1]; silent > 1 {
-			out[Silence] = log32(float64(silent))
-		}
+		out[Silence] = log32(float64(1 + max(0, f.complete-n.series.steps[rows-1])))
 	}
 	if len(past) == 0 {
 		return
@@ -57,8 +54,10 @@ func (f *Frame) fillHistory(n *node, factor rates, out []float32) {
 		back, out[Downtime] = last.end, log32(1+float64(max(0, last.end-last.start))/hourSeconds)
 	}
 	out[Recency] = max(0, log32(longAgo/(1+float64(f.now-back)/hourSeconds)))
-	if g := f.state.grid; !f.state.layout.Sparse && out[Silence] > 0 && n.series.steps[rows-1] <= g.stepOf(last.start)+1 {
-		out[Gone] = 1
+	if out[Silence] > 0 {
+		// Counted from the start of the last step, since its samples may be the node's last words.
+		since := n.failuresIn(f.state.grid.end(n.series.steps[rows-1]-1)+1, f.now+1)
+		out[Gone], out[Unanswered] = float32(min(1, len(since))), log32(1+decayed(since, f.now)[overWeek])
 	}
 	causes := out[nodeMeasures:]
 	for _, p := range past {
@@ -98,7 +97,7 @@ func (f *Frame) fillSignals(s *series, codes []int32, window []Cell, out []float
 	signals := len(f.columns)
 	for j, column := range f.columns {
 		first, last := Missing, Missing
-		var before, recent, rise, total float32
+		var before, recent, rise, total, rises float32
 		filled := 0
 		for i := from; i < to && uint(column) < uint(s.width); i++ {
 			c := s.cells[i*s.width+int(column)]
@@ -118,6 +117,9 @@ func (f *Frame) fillSignals(s *series, codes []int32, window []Cell, out []float
 			}
 			up := max(x-before, 0)
 			recent, rise, total = recent+w[0]*up, rise+w[1]*up, total+w[1]*max(x, -x)
+			if up > 0 {
+				rises += w[1]
+			}
 			last, before = c, x
 		}
 		for ; filled < Steps; filled++ {
@@ -131,6 +133,7 @@ func (f *Frame) fillSignals(s *series, codes []int32, window []Cell, out []float
 		level := signal.standard(last)
 		m[0], m[Change-Level] = level, min(max((float32(last)-float32(first))/signal.Spread, -standardLimit), standardLimit)
 		m[RiseRecent-Level], m[RiseWindow-Level], m[Total-Level] = magnitude(recent/signal.Unit), magnitude(rise/signal.Unit), magnitude(total/signal.Unit)
+		m[Rises-Level] = magnitude(rises)
 		if signal.Peers >= 0 {
 			m[FromPeers-Level] = level - f.peerMeans[j][f.groupings[signal.Peers].of(codes)]
 		}

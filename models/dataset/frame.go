@@ -29,6 +29,7 @@ type Frame struct {
 	schema    *Schema
 	now       int64
 	step      int32
+	complete  int32   // the last step that is over
 	columns   []int32 // of the schema's signals in the state, or noValue
 	hint      int32   // likewise
 	groupings []grouping
@@ -48,7 +49,7 @@ func (s *State) Past(t time.Time, schema *Schema) *Frame {
 }
 
 func (s *State) frame(now int64, step int32, schema *Schema) *Frame {
-	f := &Frame{state: s, schema: schema, now: now, step: step}
+	f := &Frame{state: s, schema: schema, now: now, step: step, complete: s.grid.stepOf(now+1) - 1}
 	s.mu.RLock()
 	f.hint = s.signals.find(signal.Hint.String())
 	for _, signal := range schema.Signals {

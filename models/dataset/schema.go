@@ -20,6 +20,7 @@ type Signal struct {
 	Name           string
 	Center, Spread float32 // of its cells read as integers, which is a log scale
 	Unit           float32 // a small rise, in the signal's own unit
+	Quiet          bool    // it is mostly zero, as counts of faults are
 	Peers          int     // the label whose groups best explain the signal, or -1
 }
 
@@ -57,6 +58,7 @@ type Feature struct {
 	Kind    Kind
 	Name    string // of the signal or label, or what part of the history
 	Measure Measure
+	Quiet   bool // of a quiet signal
 }
 
 // Measure is what a feature says of its signal, group or history.
@@ -74,6 +76,7 @@ const (
 	Rejuvenations                  // like FailuresMonth
 	Silence                        // log of the steps since the last sample
 	Gone                           // 1 if the node has sent no sample since it last failed
+	Unanswered                     // like FailuresWeek, for failures since its last sample
 	GroupsWeek                     // log of the failure rate that all its groups imply, against the fleet's
 	GroupsMonth                    //
 	GroupsYear                     //
@@ -94,6 +97,7 @@ const (
 	Change     // of Level across the window
 	RiseRecent // log of the rises from step to step, with a half-life of a step
 	RiseWindow // with a half-life of a quarter of the window
+	Rises      // log of the number of rises, with that half-life
 	Total      // log of the readings' sum, with that half-life
 	FromPeers  // Level less the mean of the node's peers
 
@@ -114,7 +118,7 @@ func (s *Schema) Features() []Feature {
 	features := make([]Feature, 0, s.Width())
 	add := func(kind Kind, name string, from, until Measure) {
 		for m := from; m < until; m++ {
-			features = append(features, Feature{kind, name, m})
+			features = append(features, Feature{Kind: kind, Name: name, Measure: m})
 		}
 	}
 	add(OfHistory, PastFailures, FailuresDay, Rejuvenations)
@@ -131,6 +135,9 @@ func (s *Schema) Features() []Feature {
 	}
 	for _, signal := range s.Signals {
 		add(OfSignal, signal.Name, Level, endOfMeasures)
+		for i := len(features) - signalMeasures; i < len(features); i++ {
+			features[i].Quiet = signal.Quiet
+		}
 	}
 	return features
 }

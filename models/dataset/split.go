@@ -70,8 +70,8 @@ func Split(rows []Row, layout Layout, share float64) (kept, held []Row) {
 	return kept, held
 }
 
-// Balance keeps every failed row, and evenly spaced healthy ones up to 20 for
-// each, with weights raised to stand for the rest. It is for training only.
+// Balance keeps every failed row, and healthy ones up to 20 for each, drawn so
+// that they are a fair sample of the fleet. It is for training only.
 func Balance(rows []Row) []Row {
 	failed := 0
 	for i := range rows {
@@ -79,18 +79,28 @@ func Balance(rows []Row) []Row {
 			failed++
 		}
 	}
-	healthy, wanted := len(rows)-failed, failed*healthyPerFailed
-	if healthy <= wanted {
-		return rows
+	return Thin(rows, failed*healthyPerFailed, func(int) float64 { return 1 })
+}
+
+// Thin keeps every failed row and up to about most healthy ones, each with a
+// chance in proportion to its weight and its importance. Their weights rise to
+// stand for the rest.
+func Thin(rows []Row, most int, importance func(row int) float64) []Row {
+	claims, total := make([]float64, len(rows)), 0.0
+	for i := range rows {
+		if !rows[i].Failed {
+			claims[i] = float64(rows[i].Weight) * importance(i)
+			total += claims[i]
+		}
 	}
-	kept, credit := make([]Row, 0, failed+wanted), 0
-	for _, row := range rows {
-		if !row.Failed {
-			if credit += wanted; credit < healthy {
+	var kept []Row
+	credit := 0.5
+	for i, row := range rows {
+		if chance := claims[i] * float64(most) / total; !row.Failed && chance < 1 {
+			if credit += chance; credit < 1 {
 				continue
 			}
-			credit -= healthy
-			row.Weight *= float32(healthy) / float32(wanted)
+			credit, row.Weight = credit-1, row.Weight/float32(chance)
 		}
 		kept = append(kept, row)
 	}

@@ -17,6 +17,8 @@ const (
 	mostValues = 250
 	// surveyed is how many windows are enough to find each signal's range.
 	surveyed = 4000
+	// quietShare of a quiet signal's readings are zero.
+	quietShare = 0.75
 	// leastExplained is the share of a signal's variance that makes a label's groups its peers.
 	leastExplained = 0.02
 )
@@ -140,7 +142,7 @@ func (s *State) vocabularies() (names []string, values [][]string) {
 }
 
 func (s *State) surveySignal(column int, picks []pick) (signal Signal, seen bool) {
-	var count, sum, squares float64
+	var count, zeros, sum, squares float64
 	var rises []float32
 	for _, p := range picks {
 		n := s.all()[p.id]
@@ -151,6 +153,9 @@ func (s *State) surveySignal(column int, picks []pick) (signal Signal, seen bool
 			c := n.series.row(i)[column]
 			if c == Missing {
 				continue
+			}
+			if c == 0 {
+				zeros++
 			}
 			if last != Missing && c > last {
 				rises = append(rises, c.Value()-last.Value())
@@ -164,7 +169,7 @@ func (s *State) surveySignal(column int, picks []pick) (signal Signal, seen bool
 	}
 	mean := sum / count
 	// A signal that never moved gets a spread of a doubling.
-	signal = Signal{Center: float32(mean), Spread: octave, Unit: 1}
+	signal = Signal{Center: float32(mean), Spread: octave, Unit: 1, Quiet: zeros >= quietShare*count}
 	if variance := squares/count - mean*mean; variance >= 1 {
 		signal.Spread = float32(math.Sqrt(variance))
 	}

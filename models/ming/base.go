@@ -3,8 +3,10 @@ package ming
 import (
 	"context"
 	"errors"
+	"math"
 
 	"github.com/fxamacker/cbor/v2"
+	"gonum.org/v1/gonum/blas/blas32"
 
 	"github.com/nodecast/nodecast/models/dataset"
 	"github.com/nodecast/nodecast/models/forest"
@@ -139,12 +141,27 @@ func (b *Base) Apply(rows []dataset.Row) (vectors, lstmLogits, forestVotes []flo
 	inBlocks(len(rows), b.newJoiner, func(j *joiner, from, to int) {
 		copy(lstmLogits[from:], j.join(rows[from:to], vectors[from*width:], width))
 		for i := from; i < to; i++ {
-			for _, vote := range vectors[i*width+b.Temporal() : (i+1)*width] {
-				forestVotes[i] += vote / float32(b.Spatial())
-			}
+			forestVotes[i] = b.vote(vectors[i*width:])
 		}
 	})
 	return vectors, lstmLogits, forestVotes
+}
+
+// vote is the mean of the forest's part of a joined vector, or zero without a forest.
+func (b *Base) vote(joined []float32) float32 {
+	return blas32.Asum(vector(joined[b.Temporal():b.Width()])) / float32(max(1, b.Spatial()))
+}
+
+// The forest learns from one failed row in 21, so that is a typical vote. The
+// floor stops a leaf that saw no failure from clearing a node altogether.
+const typicalVote, voteFloor = 1.0 / 21, 0.01
+
+// spatialEffect is what the forest's own verdict adds to a score.
+func (b *Base) spatialEffect(joined []float32) float32 {
+	if b.forest == nil {
+		return 0
+	}
+	return forestShare * float32(math.Log(float64(b.vote(joined)+voteFloor)/(typicalVote+voteFloor)))
 }
 
 // storedBase is a Base in a model file.

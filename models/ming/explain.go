@@ -129,8 +129,8 @@ func (e *explainer) effects(id dataset.NodeID) []float64 {
 		boosted, ranked := make([]float64, len(byFeature)), make([]float64, base.Width()+len(byFeature))
 		m.Booster.Attribute(p.features, 0, boosted)
 		m.Ranker.Attribute(p.joined, 0, ranked)
-		floats.Scale(float64(rankerShare), ranked)
-		floats.AddScaled(byFeature, float64(boosterShare), boosted)
+		floats.Scale(rankerShare, ranked)
+		floats.AddScaled(byFeature, boosterShare, boosted)
 		floats.Add(byFeature, ranked[base.Width():])
 		if base.lstm != nil {
 			share(floats.Sum(ranked[:base.Temporal()]), e.bySignal(), e.ofSignal, effects)
@@ -138,7 +138,7 @@ func (e *explainer) effects(id dataset.NodeID) []float64 {
 		if base.forest != nil {
 			byLabel := make([]float64, len(e.ofLabel))
 			base.forest.Attribute(p.joiner.labels, 0, byLabel)
-			share(floats.Sum(ranked[base.Temporal():base.Width()]), byLabel, e.ofLabel, effects)
+			share(floats.Sum(ranked[base.Temporal():base.Width()])+float64(base.spatialEffect(p.joined.Numbers)), byLabel, e.ofLabel, effects)
 		}
 	}
 	// The joint rate of all the node's groups is a product, so its log is a sum over labels.

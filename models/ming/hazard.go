@@ -59,8 +59,13 @@ const (
 func fitHazard(ctx context.Context, schema *dataset.Schema, rows []dataset.Row) (hazard, error) {
 	fit, h := hazardFit{}, priorHazard(schema)
 	h.Typical = meanFeatures(rows, schema.Width())
-	for _, f := range schema.Features() {
-		fit.beliefs = append(fit.beliefs, beliefAbout(f))
+	spreads := featureSpreads(rows, h.Typical)
+	for j, f := range schema.Features() {
+		b := beliefAbout(f)
+		if b.mean == 0 && spreads[j] > 0 {
+			b.spread = min(b.spread, mostEffect/spreads[j])
+		}
+		fit.beliefs = append(fit.beliefs, b)
 	}
 	for cut := range dataset.Cuts(rows) {
 		if failures := dataset.Failures(cut); failures > 0 {
@@ -102,6 +107,20 @@ func meanFeatures(rows []dataset.Row, width int) []float32 {
 		blas32.Axpy(rows[i].Weight/float32(total), vector(rows[i].Features), vector(mean))
 	}
 	return mean
+}
+
+func featureSpreads(rows []dataset.Row, mean []float32) []float64 {
+	spreads, total := make([]float64, len(mean)), 0.0
+	for i := range rows {
+		total += float64(rows[i].Weight)
+		for j, x := range rows[i].Features {
+			spreads[j] += float64(rows[i].Weight * (x - mean[j]) * (x - mean[j]))
+		}
+	}
+	for j, squares := range spreads {
+		spreads[j] = math.Sqrt(squares / total)
+	}
+	return spreads
 }
 
 type hazardFit struct {

@@ -137,7 +137,7 @@ func (m *Model) challenger(ctx context.Context, kept, held []dataset.Row, opt Op
 		if err := ming.fitRanker(ctx, kept, opt); err != nil {
 			return nil, nil, "", err
 		}
-		if err := ming.fitBooster(ctx, kept, opt); err != nil {
+		if err := ming.fitBooster(ctx, fade(kept, m.Layout), opt); err != nil {
 			return nil, nil, "", err
 		}
 		mingScores := ming.scoreRows(held)
@@ -155,6 +155,7 @@ func (m *Model) challenger(ctx context.Context, kept, held []dataset.Row, opt Op
 // refit trains the parts of a model that read only features.
 func (m *Model) refit(ctx context.Context, rows []dataset.Row, opt Options) (err error) {
 	opt.stage("fitting the cold-start ranker")(0, 0)
+	rows = fade(rows, m.Layout)
 	if m.Hazard, err = fitHazard(ctx, m.Schema, rows); err != nil || m.Info.Kind != MING {
 		return err
 	}

@@ -134,7 +134,7 @@ func (m *Model) newPipeline() *pipeline {
 	return p
 }
 
-// score adds up the cold-start score and MING's two corrections to it.
+// score adds up the cold-start score and MING's corrections to it.
 func (p *pipeline) score(rows []dataset.Row, out []float32) {
 	m := p.model
 	m.Hazard.scores(rows, out)
@@ -151,7 +151,7 @@ func (p *pipeline) score(rows []dataset.Row, out []float32) {
 	}
 	m.Ranker.Predict(p.joined, part)
 	for i, x := range part {
-		out[i] += rankerShare * x
+		out[i] += rankerShare*x + m.Base.spatialEffect(p.joined.Slice(i, i+1).Numbers)
 	}
 }
 

@@ -27,7 +27,7 @@ func lift(rows []dataset.Row, scores []float32) float64 {
 		var nodes, unit float64
 		for i := range cut {
 			order[i], nodes = i, nodes+float64(cut[i].Weight)
-			if !cut[i].Failed {
+			if !cut[i].Failed && (unit == 0 || float64(cut[i].Weight) < unit) {
 				unit = float64(cut[i].Weight) // ranks finer than one sampled row are unknown
 			}
 		}
