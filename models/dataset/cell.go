@@ -29,21 +29,22 @@ func Pack(x float32) Cell {
 		return Missing
 	}
 	c := Cell(min(max(int32((size+1<<(droppedBits-1))>>droppedBits)-lowestCell, 1), math.MaxInt16))
-	if bits != size {
-		return -c
-	}
-	return c
+	negative := Cell(int32(bits) >> 31)
+	return c ^ negative - negative
 }
 
 // Value is the reading that a cell holds.
 func (c Cell) Value() float32 {
-	switch {
-	case c > 0:
-		return math.Float32frombits((uint32(c) + lowestCell) << droppedBits)
-	case c == 0:
-		return 0
-	case c == Missing:
+	if c == Missing {
 		return float32(math.NaN())
 	}
-	return math.Float32frombits((uint32(-c)+lowestCell)<<droppedBits | signBit)
+	size, sign := c.bits()
+	return math.Float32frombits(size | sign)
+}
+
+// bits gives the two parts of a reading's float32, without a branch.
+func (c Cell) bits() (size, sign uint32) {
+	negative := int32(c) >> 31
+	cells := int32(c) ^ negative - negative
+	return uint32((cells + lowestCell) << droppedBits & (-cells >> 31)), uint32(negative) & signBit
 }

@@ -311,3 +311,22 @@ func TestAFleetMayGrowWhileItIsRead(t *testing.T) {
 	}
 	writer.Wait()
 }
+
+func TestSignalMeasuresByHand(t *testing.T) {
+	s := NewState(LiveLayout(), KeepAll)
+	id := s.AddNode("a", start)
+	must(s.Signal("x"))
+	for h, x := range map[float64]float32{-50: 99, -40: -4, 24: 4, 29: 2, 30: 3} {
+		s.Put(id, hour(h), []float32{x})
+	}
+	f := s.At(hour(30), &Schema{Signals: []Signal{{Name: "x", Center: float32(Pack(1.5)), Spread: octave, Unit: 2, Peers: -1}}})
+	oldest, last := float32(math.Exp2(-23.0/6)), float32(math.Exp2(-1.0/6))
+	for m, want := range map[Measure]float32{
+		Level: 1, Change: standardLimit, RiseRecent: magnitude((8.0/64 + 1) / 2), RiseWindow: magnitude((8.0/2 + 1) / 2),
+		Rises: magnitude(0.5 + 1), Total: magnitude((4*oldest + 4.0/2 + 2*last + 3) / 2),
+	} {
+		if got := feature(f, id, "x", m); math.Abs(float64(got-want)) > 1e-5 {
+			t.Errorf("measure %d is %v, not %v", m, got, want)
+		}
+	}
+}

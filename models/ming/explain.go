@@ -3,6 +3,7 @@ package ming
 import (
 	"cmp"
 	"context"
+	"iter"
 	"math"
 	"slices"
 
@@ -36,16 +37,22 @@ const (
 
 // Explain gives the reasons for a node's score, those that raise it most first.
 // With a constant, the effects add up to the score.
-func (r *Ranker) Explain(id dataset.NodeID) []Reason {
-	e := r.newExplainer()
-	var reasons []Reason
-	for i, effect := range e.effects(id) {
-		if source := e.sources[i]; math.Abs(effect) >= leastEffect {
-			reasons = append(reasons, Reason{source.kind, source.name, r.frame.Describe(id, source.kind, source.name), effect})
+func (r *Ranker) Explain(id dataset.NodeID) []Reason { return r.ExplainAll([]dataset.NodeID{id})[0] }
+
+// ExplainAll is Explain for several nodes, which costs little more for 32 than for one.
+func (r *Ranker) ExplainAll(ids []dataset.NodeID) [][]Reason {
+	e, all := r.newExplainer(), make([][]Reason, 0, len(ids))
+	for id, effects := range e.each(ids) {
+		var reasons []Reason
+		for i, effect := range effects {
+			if source := e.sources[i]; math.Abs(effect) >= leastEffect {
+				reasons = append(reasons, Reason{source.kind, source.name, r.frame.Describe(id, source.kind, source.name), effect})
+			}
 		}
+		slices.SortStableFunc(reasons, func(a, b Reason) int { return cmp.Compare(b.Effect, a.Effect) })
+		all = append(all, reasons)
 	}
-	slices.SortStableFunc(reasons, func(a, b Reason) int { return cmp.Compare(b.Effect, a.Effect) })
-	return reasons
+	return all
 }
 
 // Influences gives what moves the ranking, most first, from the mean size of
@@ -53,12 +60,15 @@ func (r *Ranker) Explain(id dataset.NodeID) []Reason {
 func (r *Ranker) Influences(ctx context.Context) []Influence {
 	e, present := r.newExplainer(), r.state.Present(r.now)
 	sizes, total := make([]float64, len(e.sources)), 0.0
-	sample := min(len(present), influenceNodes)
+	sample := make([]dataset.NodeID, min(len(present), influenceNodes))
 	for k := range sample {
+		sample[k] = present[k*len(present)/len(sample)]
+	}
+	for _, effects := range e.each(sample) {
 		if ctx.Err() != nil {
 			return nil
 		}
-		for i, effect := range e.effects(present[k*len(present)/sample]) {
+		for i, effect := range effects {
 			sizes[i], total = sizes[i]+math.Abs(effect), total+math.Abs(effect)
 		}
 	}
@@ -83,13 +93,14 @@ type explainer struct {
 	pipeline                     *pipeline
 	gradients                    *nn.Explainer
 	rows                         []dataset.Row
+	slopes                       []float32 // of the LSTM's logit, by row and input
 	sources                      []source
 	ofFeature, ofSignal, ofLabel []int // positions in sources
 }
 
 func (r *Ranker) newExplainer() *explainer {
 	schema := r.model.Schema
-	e := &explainer{Ranker: r, pipeline: r.model.newPipeline(), rows: schema.NewRows(1)}
+	e := &explainer{Ranker: r, pipeline: r.model.newPipeline(), rows: schema.NewRows(nn.ExplainRows)}
 	index := map[source]int{}
 	position := func(s source) int {
 		if _, ok := index[s]; !ok {
@@ -112,39 +123,58 @@ func (r *Ranker) newExplainer() *explainer {
 	return e
 }
 
-// effects gives a node's effects by source. The hazard's are exact, and the
+// each yields the nodes' effects, taking them through the model in blocks.
+func (e *explainer) each(ids []dataset.NodeID) iter.Seq2[dataset.NodeID, []float64] {
+	return func(yield func(dataset.NodeID, []float64) bool) {
+		for block := range slices.Chunk(ids, len(e.rows)) {
+			rows := e.rows[:len(block)]
+			for i, id := range block {
+				e.frame.Fill(id, &rows[i])
+			}
+			e.pipeline.score(rows, make([]float32, len(rows)))
+			if e.gradients != nil {
+				e.slopes = e.gradients.Gradients(0, len(rows), e.model.Base.fill(rows))
+			}
+			for i, id := range block {
+				if !yield(id, e.effects(i)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// effects gives a scored row's effects by source. The hazard's are exact, and the
 // trees' follow the node's path through each. What the ranker draws from the
 // LSTM's vector goes to signals by gradient times input, and what it draws from
 // the forest's goes to labels by the forest's own paths.
-func (e *explainer) effects(id dataset.NodeID) []float64 {
-	m, row := e.model, &e.rows[0]
-	e.frame.Fill(id, row)
+func (e *explainer) effects(at int) []float64 {
+	m, row := e.model, &e.rows[at]
 	byFeature, effects := make([]float64, len(row.Features)), make([]float64, len(e.sources))
 	for j, x := range row.Features {
 		byFeature[j] = float64(m.Hazard.Weights[j] * (x - m.Hazard.Typical[j]))
 	}
 	if base := m.Base; base != nil {
 		p := e.pipeline
-		p.score(e.rows, make([]float32, 1))
 		boosted, ranked := make([]float64, len(byFeature)), make([]float64, base.Width()+len(byFeature))
-		m.Booster.Attribute(p.features, 0, boosted)
-		m.Ranker.Attribute(p.joined, 0, ranked)
+		m.Booster.Attribute(p.features, at, boosted)
+		m.Ranker.Attribute(p.joined, at, ranked)
 		floats.Scale(rankerShare, ranked)
 		floats.AddScaled(byFeature, boosterShare, boosted)
 		floats.Add(byFeature, ranked[base.Width():])
 		if base.lstm != nil {
-			share(floats.Sum(ranked[:base.Temporal()]), e.bySignal(), e.ofSignal, effects)
+			share(floats.Sum(ranked[:base.Temporal()]), e.bySignal(at), e.ofSignal, effects)
 		}
 		if base.forest != nil {
 			byLabel := make([]float64, len(e.ofLabel))
-			base.forest.Attribute(p.joiner.labels, 0, byLabel)
-			share(floats.Sum(ranked[base.Temporal():base.Width()])+float64(base.spatialEffect(p.joined.Numbers)), byLabel, e.ofLabel, effects)
+			base.forest.Attribute(p.joiner.labels, at, byLabel)
+			share(floats.Sum(ranked[base.Temporal():base.Width()])+float64(base.spatialEffect(p.joined.Slice(at, at+1).Numbers)), byLabel, e.ofLabel, effects)
 		}
 	}
 	// The joint rate of all the node's groups is a product, so its log is a sum over labels.
 	for _, measure := range []dataset.Measure{dataset.GroupsWeek, dataset.GroupsMonth, dataset.GroupsYear} {
 		weight := float64(m.Hazard.Weights[measure])
-		factors := e.frame.GroupFactors(id, measure)
+		factors := e.frame.GroupFactors(row.Node, measure)
 		for j, factor := range factors {
 			effects[e.ofLabel[j]] += weight * factor
 			byFeature[measure] -= weight * factor
@@ -160,11 +190,10 @@ func (e *explainer) effects(id dataset.NodeID) []float64 {
 	return effects
 }
 
-func (e *explainer) bySignal() []float64 {
-	fill := e.model.Base.fill(e.rows)
-	window, parts := make([]float32, len(e.rows[0].Window)), make([]float64, len(e.ofSignal))
-	fill(0, window)
-	for i, slope := range e.gradients.Gradients(0, 1, fill)[:len(window)] {
+func (e *explainer) bySignal(at int) []float64 {
+	window, parts := make([]float32, len(e.rows[at].Window)), make([]float64, len(e.ofSignal))
+	e.model.Schema.Standardise(e.rows[at].Window, window)
+	for i, slope := range e.slopes[at*len(window):][:len(window)] {
 		parts[i%len(parts)] += float64(slope * min(max(window[i], -nn.InputLimit), nn.InputLimit))
 	}
 	return parts
