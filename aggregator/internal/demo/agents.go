@@ -5,6 +5,7 @@ package demo
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/nodecast/nodecast/aggregator/internal/broker"
@@ -16,15 +17,24 @@ import (
 	"github.com/nodecast/nodecast/models/sim"
 )
 
-// sampleEvery is as sparse as the forecaster is meant to work with.
-const sampleEvery = 10 * time.Minute
+const (
+	// sampleEvery is as sparse as the forecaster is meant to work with.
+	sampleEvery = 10 * time.Minute
+	// forecastLead is how long before the present the forecasters start: the day
+	// that the dashboard shows, and one before it to learn their errors from.
+	forecastLead = 48 * time.Hour
+	culprit      = "simulated.service"
+)
 
 // agent stands in for the agent of a simulated node. Its hints come from the
-// real trend watcher, which sees only the node's samples.
+// real trend watcher and its forecasts from the real forecaster, which see only
+// the node's samples. Like a fresh install, it only observes.
 type agent struct {
 	node     *sim.Node
 	watcher  forecast.Watcher
+	memory   *forecast.Forecaster // nil until forecastLead
 	outlook  forecast.Hint
+	told     hint.State // the worst alarm of this episode that it has said what it would do about
 	sampled  time.Time
 	booted   time.Time
 	alive    time.Time // the last sample while up
@@ -56,7 +66,42 @@ func (a *agent) sample(t time.Time) (signal.Values, bool) {
 	}
 	a.alive = t
 	a.outlook = a.watcher.Observe(t, get(signal.MemTotal)-get(signal.MemAvailable)+get(signal.SwapUsed), get(signal.MemTotal)+get(signal.SwapTotal))
+	if a.memory == nil && time.Since(t) < forecastLead {
+		a.memory = forecast.New()
+	}
+	if a.memory != nil {
+		// Hundreds of networks learning at once would delay the demo, so only those of troubled nodes do.
+		a.memory.PauseTraining(a.outlook.State < hint.Aging)
+		a.memory.Observe(t, &values)
+	}
+	a.observe(t)
 	return values, true
+}
+
+// observe tells what the agent would have done, once for each state of an episode.
+func (a *agent) observe(t time.Time) {
+	switch state := a.outlook.State; {
+	case state < hint.Aging:
+		a.told = hint.OK
+	case state.Alarm() && state > a.told:
+		a.told = state
+		a.events = append(a.events, wire.Event{Kind: wire.EventAction, Time: wire.At(t), Action: &wire.Action{
+			ID: fmt.Sprintf("simulated-%d", t.Unix()), Remedy: wire.RemedyRestart, Unit: culprit, Outcome: wire.OutcomeObserved,
+			Reason: fmt.Sprintf("%s: %s; this simulated agent only observes", state, strings.TrimSuffix(a.outlook.Reason("memory", forecast.Bytes), ".")),
+		}})
+	}
+}
+
+func (a *agent) forecasts() (out []wire.Forecast) {
+	if a.memory == nil {
+		return nil
+	}
+	if all, ok := a.memory.Forecasts(); ok {
+		for _, f := range all {
+			out = append(out, wire.Forecast{Ahead: uint32(f.Ahead.Seconds()), Value: float32(f.Available), Low: float32(f.Low), High: float32(f.High)})
+		}
+	}
+	return out
 }
 
 // report is what the node sends at t, or nil while it is down.
@@ -72,12 +117,12 @@ func (a *agent) report(t time.Time, interval time.Duration) *wire.Report {
 	a.seq++
 	r := &wire.Report{
 		Version: wire.ReportVersion, Epoch: uint64(a.booted.Unix()), Seq: a.seq, Boot: fmt.Sprintf("simulated-%d", a.booted.Unix()),
-		Time: wire.At(t), Signals: values, Hint: wire.Hint{State: a.outlook.State}, Events: a.events,
+		Time: wire.At(t), Signals: values, Hint: wire.Hint{State: a.outlook.State, Forecast: a.forecasts()}, Events: a.events,
 	}
 	a.events = nil
 	if a.outlook.State >= hint.Aging {
 		r.Hint.Resource, r.Hint.Exhaustion = "memory", wire.At(a.outlook.Exhaustion)
-		r.Hint.Culprit, r.Hint.Reason = "simulated.service", a.outlook.Reason("memory", forecast.Bytes)
+		r.Hint.Culprit, r.Hint.Reason = culprit, a.outlook.Reason("memory", forecast.Bytes)
 	}
 	if a.interval != interval {
 		a.interval, r.Profile = interval, &wire.Profile{Agent: cli.Version(), Simulated: true, Interval: uint32(interval.Seconds())}

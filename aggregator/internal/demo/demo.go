@@ -21,8 +21,9 @@ import (
 )
 
 const (
-	historyDays = 21 // enough failures, at the simulator's rates, for MING to stand its trial
-	futureDays  = 30 // after which the simulated nodes stay healthy
+	historyDays = 21             // enough failures, at the simulator's rates, for MING to stand its trial
+	futureDays  = 30             // after which the simulated nodes stay healthy
+	chartedSpan = 26 * time.Hour // reported more densely, since the dashboard draws it
 	stopGrace   = 10 * time.Second
 )
 
@@ -76,8 +77,11 @@ func (d *Demo) show(ctx context.Context) error {
 	defer publisher.Close()
 	start := time.Now().Add(-historyDays * 24 * time.Hour).Truncate(time.Second)
 	fleet := newFleet(sim.New(sim.Config{Nodes: d.Nodes, Start: start, Days: historyDays + futureDays, Seed: 1}), publisher)
-	for t := start; time.Since(t) > time.Minute; t = t.Add(time.Hour) {
-		if err := fleet.report(ctx, t, time.Hour); err != nil {
+	for t, every := start, time.Hour; time.Since(t) > time.Minute; t = t.Add(every) {
+		if time.Since(t) < chartedSpan {
+			every = 2 * sampleEvery
+		}
+		if err := fleet.report(ctx, t, every); err != nil {
 			return err
 		}
 	}
