@@ -43,6 +43,7 @@ func (p Parts) Routes(s *api.Server) {
 	api.Kubernetes(s, extender)
 	api.Migrations(s, p.migrations)
 	api.Permits(s, p.permits)
+	api.Dashboard(s, p.live, p.permits)
 	s.Handle("GET /metrics", metrics.Handler(metrics.Sources{
 		Snapshot: p.live.Snapshot, Vitals: p.live.Vitals, Models: p.live.Models,
 		Gate: p.broker.Stats, Permits: p.permits.Status, Migrations: p.migrations.Status,
