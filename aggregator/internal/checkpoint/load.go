@@ -166,7 +166,8 @@ func (k *Keeper) load(ctx context.Context, m *Manifest, now time.Time) (State, e
 			s.Track.Cuts = append(s.Track.Cuts, cut)
 		}
 	}
-	window := history.Since(history.HourOf(wire.At(now)) - ingest.WindowHours + 1)
+	hour := history.HourOf(wire.At(now))
+	window := history.Range{First: hour - ingest.WindowHours + 1, Last: hour + 1}
 	return s, k.Archive().Scan(ctx, m.Index, l.Unstored(history.All), window, history.Below(l.Roster.Len()), func(hour []history.Rollup) error {
 		for _, r := range hour {
 			l.Put(r)

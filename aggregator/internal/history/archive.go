@@ -37,6 +37,8 @@ type Segment struct {
 	Thinned        bool
 }
 
+func (s Segment) day() Hour { return s.First / HoursPerDay }
+
 // Index lists an archive's segments. It is never changed in place.
 type Index []Segment
 
@@ -184,8 +186,10 @@ func oldestFirst(index Index) Index {
 
 // Retention bounds an archive.
 type Retention struct {
-	Now, Oldest Hour
-	Bytes       int64
+	Now Hour
+	// Days counts days that have roll-ups, so that a clock that leaps ahead drops nothing.
+	Days  int
+	Bytes int64
 	// Wanted picks what a thinned segment keeps: the windows of every failure, and a sample of the rest.
 	Wanted Filter
 }
@@ -193,7 +197,10 @@ type Retention struct {
 // Tidy drops what is too old and merges small segments. Over the budget it
 // thins the oldest segments, and when all are thin it drops the oldest.
 func (a Archive) Tidy(ctx context.Context, index Index, r Retention) (Index, error) {
-	index = slices.DeleteFunc(oldestFirst(index), func(s Segment) bool { return s.Last < r.Oldest })
+	index = oldestFirst(index)
+	if days := slices.CompactFunc(slices.Clone(index), func(a, b Segment) bool { return a.day() == b.day() }); len(days) > r.Days {
+		index = slices.DeleteFunc(index, func(s Segment) bool { return s.day() <= days[len(days)-r.Days-1].day() })
+	}
 	index, err := a.mergeSmall(ctx, index)
 	if err != nil {
 		return nil, err
@@ -229,7 +236,7 @@ func (a Archive) mergeSmall(ctx context.Context, index Index) (Index, error) {
 	var out Index
 	small := map[group]Index{}
 	for _, s := range index {
-		if g := (group{s.First / HoursPerDay, s.Thinned}); s.Rollups < smallSegment {
+		if g := (group{s.day(), s.Thinned}); s.Rollups < smallSegment {
 			small[g] = append(small[g], s)
 		} else {
 			out = append(out, s)

@@ -97,7 +97,7 @@ func TestTidy(t *testing.T) {
 		}
 		index = s.add(t, index, rollups...)
 	}
-	r := Retention{Now: firstHour + days*HoursPerDay, Bytes: 1 << 40, Wanted: func(id fleet.ID, _ wire.Millis) bool { return id == 3 }}
+	r := Retention{Now: firstHour + days*HoursPerDay, Days: days, Bytes: 1 << 40, Wanted: func(id fleet.ID, _ wire.Millis) bool { return id == 3 }}
 	tidy := func() (Index, []Rollup) {
 		tidied, err := s.Tidy(t.Context(), index, r)
 		if err != nil {
@@ -124,9 +124,9 @@ func TestTidy(t *testing.T) {
 	if _, kept = tidy(); len(kept) != nodes*wholeHours {
 		t.Errorf("with no room, %d roll-ups are kept, and not just the last days'", len(kept))
 	}
-	r.Bytes, r.Oldest = 1<<40, firstHour+2*HoursPerDay
-	if _, kept = tidy(); kept[0].Hour() != r.Oldest {
-		t.Errorf("the oldest hour is %d, not %d", kept[0].Hour(), r.Oldest)
+	r.Bytes, r.Days, r.Now = 1<<40, days-2, r.Now+1000*HoursPerDay
+	if _, kept = tidy(); kept[0].Hour() != firstHour+2*HoursPerDay {
+		t.Errorf("two days less start at hour %d", kept[0].Hour()-firstHour)
 	}
 }
 

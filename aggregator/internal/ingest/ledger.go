@@ -18,8 +18,11 @@ import (
 const (
 	// clockTolerance is far above the error of any synchronised clock and the delay of a busy broker.
 	clockTolerance = time.Minute
-	// MaxAge is the oldest that a report may be. Models learn from no further back.
-	MaxAge = 120 * 24 * time.Hour
+	// MaxDays is how far back the models learn from, and so the oldest that a report may be.
+	MaxDays = dataset.MostHorizons
+	MaxAge  = MaxDays * 24 * time.Hour
+	// A broker's clock that goes back by more than setBack had been wrong.
+	setBack = 10 * time.Minute
 	// cloneMemory keeps the flag up across a few missed reports of either host.
 	cloneMemory = 10 * time.Minute
 	// A node may send eventBurst events at once, then one every eventEvery. An
@@ -57,6 +60,8 @@ type Ledger struct {
 	Heard    wire.Millis
 	// Urgent is set when a hint's state or a clone flag changes, for the reader to clear.
 	Urgent bool
+	// SetBack is set when the broker's clock went back. The features may then hold hours that are yet to come.
+	SetBack bool
 	// Rescore lists the nodes that are new or changed state, for the reader to take.
 	Rescore []fleet.ID
 
@@ -140,6 +145,9 @@ func (l *Ledger) Count(a Arrival) {
 		l.Counters.Repeated++
 		return
 	}
+	if between(a.Received, n.LastSeen) > setBack {
+		l.rewind(id, a.Received)
+	}
 	n.Counted++
 	l.Counters.Counted++
 	if timely && !current {
@@ -161,6 +169,15 @@ func (l *Ledger) Count(a Arrival) {
 	if timely {
 		l.addSignals(id, r, at)
 	}
+}
+
+// rewind forgets what a wrong clock of ours stamped in the future, which would hold the present back.
+func (l *Ledger) rewind(id fleet.ID, now wire.Millis) {
+	n := l.Node(id)
+	*n = Node{Counted: n.Counted, Seen: n.Seen, LastSeen: now, Interval: n.Interval, Simulated: n.Simulated,
+		NewSignals: n.NewSignals, NewLabels: n.NewLabels, Open: history.Rollup{Node: id}, Late: history.Rollup{Node: id}}
+	l.profiles[id].Since = min(l.profiles[id].Since, now)
+	l.Heard, l.SetBack = now, true
 }
 
 func (n *Node) isNewest(r *wire.Report, at wire.Millis) bool {

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"flag"
 	"fmt"
 	"math"
 	"slices"
@@ -211,4 +212,20 @@ func TestEveryPastSetOfLabelsCanBeToldAgain(t *testing.T) {
 			t.Fatalf("got %v, want %v", got, want)
 		}
 	})
+}
+
+func TestOurOwnClockBeingSetBackHoldsNothingUp(t *testing.T) {
+	l := New()
+	l.Count(Arrival{Node: "a", Received: noon + 9000*hour, Sent: noon, Report: report(1, 1, noon, 1)})
+	send(l, "a", noon+minute, report(2, 1, noon+minute, 7))
+	if n := l.Node(0); n.LastSeen != noon+minute || n.Latest != noon+minute || n.Open.Time != noon+minute || n.Counted != 2 || l.Heard != noon+minute || !l.SetBack {
+		t.Errorf("%+v", n)
+	}
+}
+
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	m.Run()
 }

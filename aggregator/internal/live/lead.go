@@ -73,7 +73,7 @@ func (n *session) save(ctx context.Context, more []history.Rollup) error {
 	}
 	c.Ledger.Closed = append(c.Ledger.Closed, more...)
 	c.Retention = history.Retention{
-		Now: history.HourOf(wire.At(now)), Oldest: history.HourOf(wire.At(now.Add(-ingest.MaxAge))), Bytes: n.config.Load().Storage.historyBytes(),
+		Now: history.HourOf(wire.At(now)), Days: ingest.MaxDays + 1, Bytes: n.config.Load().Storage.historyBytes(),
 		Wanted: func(id fleet.ID, t wire.Millis) bool { return n.ledger.Features.Wanted(dataset.NodeID(id), t.Time()) },
 	}
 	m, err := n.keeper.Save(ctx, previous, c)

@@ -76,7 +76,7 @@ func (s source) Examples(ctx context.Context, progress func(stage string, done, 
 	var first history.Hour
 	last := history.HourOf(wire.At(time.Now()))
 	wanted := func(id fleet.ID, t wire.Millis) bool { return state.Wanted(dataset.NodeID(id), t.Time()) }
-	return state, past.Scan(ctx, history.Since(0), wanted, func(hour []history.Rollup) error {
+	return state, past.Scan(ctx, history.Range{Last: last}, wanted, func(hour []history.Rollup) error {
 		if first == 0 {
 			first = hour[0].Hour()
 		}

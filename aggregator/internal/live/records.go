@@ -42,7 +42,7 @@ func (s *Service) Records(q RecordQuery, kinds ...outcome.Kind) (RecordPage, err
 	now := time.Now()
 	for _, records := range byNode {
 		for i, r := range records {
-			if slices.Contains(kinds, r.Kind) && (q.Removed || !r.Removed) && !r.Start.Before(q.Since) && !(q.Ongoing && r.Over(now)) {
+			if slices.Contains(kinds, r.Kind) && (q.Removed || !r.Removed) && !r.Start.Before(q.Since) && (!q.Ongoing || !r.Over(now)) {
 				found = append(found, &records[i])
 			}
 		}

@@ -131,6 +131,10 @@ func (n *session) counter(ctx context.Context) func(store.Batch) error {
 		l.Position = max(l.Position, b.Position)
 		l.Counters.Malformed += uint64(len(b.Reports) - len(arrivals))
 		n.hearing.hear(b, time.Now())
+		if l.SetBack {
+			l.SetBack = false
+			n.faults.Error().Msg("an aggregator's clock went back by over ten minutes; once all are right, restart this one so that it ranks by the present")
+		}
 		if l.Urgent || len(l.Rescore) > 0 {
 			n.publish.ring()
 		}

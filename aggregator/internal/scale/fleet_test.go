@@ -147,6 +147,6 @@ func (f *madeUp) store(b *testing.B, state string) {
 		harness.Must(b, err)
 	}
 	_, err = checkpoint.NewKeeper(nats.Store, zerolog.Nop()).Save(ctx, &checkpoint.Manifest{Index: index},
-		checkpoint.Contents{Time: now, Ledger: ledger.Capture(), Track: &track.Record{}, Retention: history.Retention{Bytes: index.Bytes()}})
+		checkpoint.Contents{Time: now, Ledger: ledger.Capture(), Track: &track.Record{}, Retention: history.Retention{Days: ingest.MaxDays, Bytes: index.Bytes()}})
 	harness.Must(b, err)
 }

@@ -2,7 +2,9 @@ package trainer
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -26,7 +28,9 @@ const (
 	calm = 15 * time.Second
 	// retryEvery follows a training that failed.
 	retryEvery = time.Hour
-	checkEvery = 100 * time.Millisecond
+	// mostUnfinished allows for a restart or a change of leader in the middle of a training.
+	mostUnfinished = 2
+	checkEvery     = 100 * time.Millisecond
 )
 
 // Policy is how to train.
@@ -81,7 +85,12 @@ func (t *Trainer) train(ctx context.Context, source Source, before *State) error
 	defer debug.FreeOSMemory()
 	defer t.stage.Store(nil)
 	attempt := Attempt{Time: time.Now().UTC()}
-	entry, err := t.fit(ctx, source, before.Model, &attempt)
+	var entry *Entry
+	err := t.registry.Change(ctx, registryKey, (*Registry).begin)
+	if err == nil {
+		entry, err = t.fit(ctx, source, before.Model, &attempt)
+	}
+	attempt.Failures = cmp.Or(attempt.Failures, source.Failures())
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -106,9 +115,17 @@ func (t *Trainer) train(ctx context.Context, source Source, before *State) error
 	return t.clearAway(ctx, kept, attempt.Time)
 }
 
+// begin keeps a training that ends the process from doing so again at every start.
+func (r *Registry) begin() error {
+	if r.Unfinished++; r.Unfinished > mostUnfinished {
+		return errors.New("the aggregator stopped during each of the last trainings; check that it has the memory for one")
+	}
+	return nil
+}
+
 // record notes an attempt that began from a state, and its model if it made one.
 func (r *Registry) record(attempt Attempt, entry *Entry, before *State) {
-	r.Last, r.Answered = &attempt, max(r.Answered, before.Asked)
+	r.Last, r.Answered, r.Unfinished = &attempt, max(r.Answered, before.Asked), 0
 	if entry == nil {
 		return
 	}

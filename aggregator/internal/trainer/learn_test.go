@@ -45,3 +45,13 @@ func TestARollbackDuringTrainingStandsAndItsModelIsKept(t *testing.T) {
 		t.Errorf("%+v", r)
 	}
 }
+
+func TestTrainingsThatNeverEndAreGivenUpUntilOneIsRecorded(t *testing.T) {
+	var r Registry
+	if first, second, third := r.begin(), r.begin(), r.begin(); first != nil || second != nil || third == nil {
+		t.Errorf("%v, %v, %v", first, second, third)
+	}
+	if r.record(Attempt{Failed: true}, nil, &State{}); r.begin() != nil {
+		t.Error("the next training is refused too")
+	}
+}

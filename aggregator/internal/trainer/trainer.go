@@ -57,6 +57,8 @@ type Registry struct {
 	// A training is wanted while Asked is above Answered.
 	Asked    uint64 `json:"-" cbor:"asked"`
 	Answered uint64 `json:"-" cbor:"answered"`
+	// Unfinished counts the trainings begun since the last one that ended.
+	Unfinished int `json:"-" cbor:"unfinished"`
 }
 
 func (r *Registry) entry(version int) (Entry, bool) {
