@@ -122,11 +122,10 @@ type judged struct {
 func (e *Extender) judge(req request) judged {
 	advice := e.names.Promptly(e.snapshot()).Advise(time.Now())
 	j, known := judged{request: req, names: req.names()}, 0
-	j.bands = make([]placement.Band, len(j.names))
-	for i, name := range j.names {
-		j.bands[i] = placement.Typical
-		if n, ok := advice.Match(name); ok {
-			j.bands[i] = advice.Band(n)
+	matches := advice.Match(j.names)
+	j.bands = advice.Bands(matches)
+	for _, m := range matches {
+		if m.Known() {
 			known++
 		}
 	}

@@ -22,6 +22,9 @@ type Config struct {
 	EnterAfter config.Duration `toml:"enter_after"`
 	LeaveAfter config.Duration `toml:"leave_after"`
 
+	// Emptied says that something without a hook, such as the Slurm reconciler, keeps work off the listed nodes.
+	Emptied bool `toml:"emptied"`
+
 	Webhook          string          `toml:"webhook"`
 	WebhookTokenFile string          `toml:"webhook_token_file"`
 	Command          []string        `toml:"command"`

@@ -27,6 +27,10 @@ const (
 // Keeper stores the list, so that every aggregator serves the same one and a
 // restart neither repeats nor forgets a change.
 type Keeper struct {
+	// OnEmptied, if set before Run, is told when work is kept off a node and when that
+	// ends, so that the node is not learnt as healthy meanwhile. It must be idempotent.
+	OnEmptied func(ctx context.Context, node, by string, emptied bool) error
+
 	table    *store.Table[List]
 	snapshot func() *fleet.Snapshot
 	config   atomic.Pointer[Config]
@@ -95,6 +99,7 @@ func (k *Keeper) Run(ctx context.Context) {
 type term struct {
 	since   timers
 	retries map[string]retry // by event ID
+	emptied map[string]bool  // the events that OnEmptied has taken
 }
 
 type retry struct {
@@ -119,10 +124,49 @@ func (k *Keeper) step(ctx context.Context, memory *term, now time.Time) error {
 	}
 	var next List
 	next, memory.since = advance(stored, memory.since, placement.Advise(k.snapshot(), now), c, now)
-	if err := save(next); err != nil || !c.hasHook() {
+	if err := k.noteLeavers(ctx, stored, next); err != nil {
 		return err
 	}
-	return save(k.deliver(ctx, c, next, memory, now))
+	if err = save(next); err == nil && c.hasHook() {
+		err = save(k.deliver(ctx, c, next, memory, now))
+	}
+	if err != nil {
+		return err
+	}
+	return k.noteEmptied(ctx, c, stored, memory)
+}
+
+// emptier names us in the records of drains.
+const emptier = "migration"
+
+// noteLeavers comes before the list is stored, so that no crash leaves a node's drain open.
+func (k *Keeper) noteLeavers(ctx context.Context, old, next List) error {
+	for _, e := range old.Entries {
+		stays := func(n Entry) bool { return n.Listed && n.Node == e.Node }
+		if k.OnEmptied != nil && e.Listed && !slices.ContainsFunc(next.Entries, stays) {
+			if err := k.OnEmptied(ctx, e.Node, emptier, false); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (k *Keeper) noteEmptied(ctx context.Context, c Config, list List, memory *term) error {
+	noted := map[string]bool{}
+	for _, e := range list.Entries {
+		if k.OnEmptied == nil || !e.Listed || !e.Told && !c.Emptied {
+			continue
+		}
+		id := e.event().ID
+		if noted[id] = true; !memory.emptied[id] {
+			if err := k.OnEmptied(ctx, e.Node, emptier, true); err != nil {
+				return err
+			}
+		}
+	}
+	memory.emptied = noted
+	return nil
 }
 
 // deliver tries the events that are due. It starts none after one timeout has

@@ -1,6 +1,7 @@
 package migration
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -91,6 +92,7 @@ func TestWebhookIsRetriedAcrossARestartAndNotRepeated(t *testing.T) {
 	c, records := DefaultConfig(), brokertest.Start(t).Store
 	c.Webhook = hook.URL
 	var memory term
+	var emptied []string
 	for _, step := range []struct {
 		second  int
 		fleet   string
@@ -99,6 +101,10 @@ func TestWebhookIsRetriedAcrossARestartAndNotRepeated(t *testing.T) {
 	}{{0, "c", false, 1}, {1, "c", false, 1}, {2, "c", false, 2}, {3, "c", true, 3}, {9, "c", true, 3}, {10, ".", false, 3}, {3610, ".", false, 4}, {3620, ".", true, 4}} {
 		now := start.Add(time.Duration(step.second) * time.Second)
 		k := New(records, func() *fleet.Snapshot { return fleetOf(now, step.fleet) }, c, zerolog.Nop())
+		k.OnEmptied = func(_ context.Context, node, _ string, on bool) error {
+			emptied = append(emptied, fmt.Sprint(step.second, " ", node, " ", on))
+			return nil
+		}
 		if step.restart {
 			memory = term{}
 		}
@@ -108,6 +114,9 @@ func TestWebhookIsRetriedAcrossARestartAndNotRepeated(t *testing.T) {
 	}
 	if !slices.Equal(calls, []string{"enter n0", "enter n0", "enter n0", "leave n0"}) {
 		t.Error(calls)
+	}
+	if !slices.Equal(emptied, []string{"3 n0 true", "9 n0 true", "3610 n0 false"}) {
+		t.Errorf("the node counted as emptied at %v", emptied)
 	}
 }
 

@@ -4,6 +4,7 @@ package placement
 
 import (
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/nodecast/nodecast/aggregator/internal/fleet"
@@ -58,15 +59,14 @@ const (
 type Advice struct {
 	*fleet.Snapshot
 	// Stale says why the ranking cannot be trusted, or is empty.
-	Stale string
-	// Match finds a node by a caller's name for it.
-	Match   func(name string) (fleet.Node, bool)
+	Stale   string
+	finder  Finder
 	typical float64 // the median risk
 }
 
 // Advise judges a snapshot as of now.
 func Advise(s *fleet.Snapshot, now time.Time) Advice {
-	a := Advice{Snapshot: s, Match: s.Find}
+	a := Advice{Snapshot: s, finder: Finder{snapshot: s}}
 	switch age := now.Sub(s.Time); {
 	case s.Time.IsZero() || s.Len() == 0:
 		a.Stale = "no node has been ranked yet"
@@ -116,15 +116,40 @@ func (a Advice) Band(n fleet.Node) Band {
 
 // BandOf is Band by name, for a node that may be unknown.
 func (a Advice) BandOf(name string) Band {
-	if n, ok := a.Match(name); ok {
-		return a.Band(n)
+	return a.bandOf(a.Match([]string{name})[0])
+}
+
+// Match finds nodes by a caller's names for them.
+func (a Advice) Match(names []string) []Match { return a.finder.FindAll(names) }
+
+// Bands gives the band of each match.
+func (a Advice) Bands(matches []Match) []Band {
+	// A short loop reads the scattered nodes many at once, and leaves them in the cache.
+	var warm float64
+	for _, m := range matches {
+		if m.Known() {
+			warm += m.Risk() + float64(m.Flags())
+		}
+	}
+	runtime.KeepAlive(warm)
+	bands := make([]Band, len(matches))
+	for i, m := range matches {
+		bands[i] = a.bandOf(m)
+	}
+	return bands
+}
+
+func (a Advice) bandOf(m Match) Band {
+	if m.Known() {
+		return a.Band(m.Node)
 	}
 	return Typical
 }
 
 // Reason says, for people, why the named node is in its band.
 func (a Advice) Reason(name string) string {
-	n, ok := a.Match(name)
+	m := a.Match([]string{name})[0]
+	n, ok := m.Node, m.Known()
 	switch {
 	case ok && n.Flags().Has(fleet.Maintenance):
 		return "in maintenance"

@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"net/netip"
 	"strings"
 	"sync"
 	"time"
@@ -17,13 +16,12 @@ type Names struct {
 	made   *aliases
 }
 
-// aliases holds the other names of the nodes of one snapshot.
+// aliases holds the names of the nodes of one snapshot.
 type aliases struct {
 	time time.Time
 	size int
 	done chan struct{}
-	// Both give our name by one in lower case, or "" if several nodes share it.
-	folded, short map[string]string
+	spellings
 }
 
 // Finder matches names within one snapshot.
@@ -60,11 +58,11 @@ func (n *Names) refresh(s *fleet.Snapshot) (latest, made *aliases) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.latest == nil || n.latest == n.made && !n.latest.covers(s) {
-		a := &aliases{time: s.Time, size: s.Len(), done: make(chan struct{}), folded: map[string]string{}, short: map[string]string{}}
+		a := &aliases{time: s.Time, size: s.Len(), done: make(chan struct{})}
 		n.latest = a
 		go func() {
 			defer close(a.done)
-			a.fill(s)
+			a.spellings = spell(s)
 			n.mu.Lock()
 			defer n.mu.Unlock()
 			n.made = a
@@ -73,62 +71,47 @@ func (n *Names) refresh(s *fleet.Snapshot) (latest, made *aliases) {
 	return n.latest, n.made
 }
 
-func (a *aliases) fill(s *fleet.Snapshot) {
-	add := func(to map[string]string, alias, name string) {
-		if _, taken := to[alias]; taken {
-			name = ""
-		}
-		to[alias] = name
-	}
-	for n := range s.Unordered() {
-		lower := strings.ToLower(n.Name())
-		if lower != n.Name() {
-			add(a.folded, lower, n.Name())
-		}
-		if host, ok := withoutDomain(lower); ok {
-			add(a.short, host, n.Name())
-		}
-	}
-}
-
-// withoutDomain gives the first part of a name that has several. An IP address has no domain.
-func withoutDomain(name string) (string, bool) {
-	host, _, ok := strings.Cut(name, ".")
-	if ok && name[len(name)-1] <= '9' {
-		_, err := netip.ParseAddr(name)
-		ok = err != nil
-	}
-	return host, ok
-}
-
-// Advise judges the finder's snapshot, and matches names as Find does.
+// Advise judges the finder's snapshot, and matches names as FindAll does.
 func (f Finder) Advise(now time.Time) Advice {
 	a := Advise(f.snapshot, now)
-	a.Match = f.Find
+	a.finder = f
 	return a
 }
 
-// Find prefers the exact name. Failing that it ignores case, and a domain that
-// only one side has. It never guesses between two nodes.
-func (f Finder) Find(name string) (fleet.Node, bool) {
-	if n, ok := f.snapshot.Find(name); ok {
-		return n, true
-	}
-	lower := strings.ToLower(name)
-	if n, ok := f.anyCase(lower, name); ok {
-		return n, true
-	}
-	if host, ok := withoutDomain(lower); ok {
-		return f.anyCase(host, name)
-	}
-	return f.snapshot.Find(f.aliases.short[lower])
-}
+// Match is a node, or the zero value if its name is unknown.
+type Match struct{ fleet.Node }
 
-func (f Finder) anyCase(lower, tried string) (fleet.Node, bool) {
-	if lower != tried {
-		if n, ok := f.snapshot.Find(lower); ok {
-			return n, true
+// Known reports whether there is a node.
+func (m Match) Known() bool { return m != Match{} }
+
+// FindAll prefers the exact name. Failing that it ignores case, and a domain
+// that only one side has. It never guesses between two nodes.
+func (f Finder) FindAll(names []string) []Match {
+	matches := make([]Match, len(names))
+	if f.aliases != nil {
+		for i, s := range f.aliases.findAll(names) {
+			if n, ok := f.snapshot.ByID(s.id); ok && s.likeness != unlike {
+				matches[i] = Match{n}
+			}
 		}
 	}
-	return f.snapshot.Find(f.aliases.folded[lower])
+	// In another snapshot's aliases, a number may be that of another node.
+	trusted := f.aliases != nil && f.aliases.covers(f.snapshot)
+	for i, m := range matches {
+		if m.Known() && (trusted || m.Name() == names[i]) {
+			continue
+		}
+		if n, ok := f.snapshot.Find(names[i]); ok {
+			matches[i] = Match{n}
+		} else if m.Known() && !sameHost(m.Name(), names[i]) {
+			matches[i] = Match{}
+		}
+	}
+	return matches
+}
+
+func sameHost(a, b string) bool {
+	a, _, _ = strings.Cut(a, ".")
+	b, _, _ = strings.Cut(b, ".")
+	return strings.EqualFold(a, b)
 }

@@ -25,7 +25,7 @@ func TestNamesMatchWithoutGuessing(t *testing.T) {
 		"10": "", "7.0.0.1": "", "both": "both", "both.east": "both.east", "": "", ".": "",
 	} {
 		got := ""
-		if n, ok := finder.Find(theirs); ok {
+		if n := finder.FindAll([]string{theirs})[0]; n.Known() {
 			got = n.Name()
 		}
 		if got != ours {
@@ -43,12 +43,20 @@ func TestNamesFollowTheFleet(t *testing.T) {
 		}
 		names.In(named(all...))
 		grown := named(append(all, "new.example")...)
-		if _, ok := names.Promptly(grown).Find("n1"); !ok {
+		if !names.Promptly(grown).FindAll([]string{"n1"})[0].Known() {
 			t.Errorf("%d nodes: an old node is lost while a new one is indexed", size)
 		}
-		if _, ok := names.In(grown).Find("new"); !ok {
+		if !names.In(grown).FindAll([]string{"new"})[0].Known() {
 			t.Errorf("%d nodes: the new node is unknown", size)
 		}
+	}
+}
+
+func TestOldAliasesNeverGiveAnotherNode(t *testing.T) {
+	old := new(Names).In(named("a.example", "b.example"))
+	got := Finder{named("b.example", "a.example", "c"), old.aliases}.FindAll([]string{"a", "a.example", "c"})
+	if got[0].Known() || got[1].Name() != "a.example" || got[2].Name() != "c" {
+		t.Errorf("%+v", got)
 	}
 }
 

@@ -1,14 +1,14 @@
 package placement
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"iter"
 	"math/rand/v2"
 	"slices"
 	"sort"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/nodecast/nodecast/aggregator/internal/fleet"
 )
@@ -30,9 +30,7 @@ type Request struct {
 // UnmarshalJSON refuses unknown fields: a mistyped "candidates" must not open the whole fleet.
 func (r *Request) UnmarshalJSON(data []byte) error {
 	type fields Request
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.DisallowUnknownFields()
-	return decoder.Decode((*fields)(r))
+	return json.Unmarshal(data, (*fields)(r), json.RejectUnknownMembers(true), json.MatchCaseInsensitiveNames(true))
 }
 
 // Choice is one node chosen.
@@ -138,8 +136,8 @@ func (a Advice) options(req Request, spread *fleet.Label, rng *rand.Rand) iter.S
 			return
 		}
 		for _, c := range candidates {
-			if c.known() && !offer(c.node, c.name) ||
-				!c.known() && len(req.Selector) == 0 && !yield(option{name: c.name, cost: a.cost(Typical, a.typical, rng)}) {
+			if c.Known() && !offer(c.Node, c.name) ||
+				!c.Known() && len(req.Selector) == 0 && !yield(option{name: c.name, cost: a.cost(Typical, a.typical, rng)}) {
 				return
 			}
 		}
@@ -149,12 +147,10 @@ func (a Advice) options(req Request, spread *fleet.Label, rng *rand.Rand) iter.S
 // candidate is a name, and its node if that is known.
 type candidate struct {
 	name string
-	node fleet.Node
+	Match
 }
 
-func (c candidate) known() bool { return c.node != fleet.Node{} }
-
-// resolve drops repeats, even of one node under two names.
+// resolve drops the nodes to avoid, and repeats, even of one node under two names.
 func (a Advice) resolve(names []string) []candidate {
 	if len(names) == 0 {
 		return nil
@@ -162,8 +158,12 @@ func (a Advice) resolve(names []string) []candidate {
 	const word = 64
 	candidates := make([]candidate, 0, len(names))
 	ranks, strangers := make([]uint64, a.Len()/word+1), map[string]bool{"": true}
-	for _, name := range names {
-		if n, known := a.Match(name); known {
+	matches := a.Match(names)
+	for i, band := range a.Bands(matches) {
+		if band == Avoid {
+			continue
+		}
+		if name, n := names[i], matches[i]; n.Known() {
 			if at, bit := &ranks[n.Rank()/word], uint64(1)<<(n.Rank()%word); *at&bit == 0 {
 				*at |= bit
 				candidates = append(candidates, candidate{name, n})

@@ -40,12 +40,11 @@ func Judge(q Question, advice placement.Advice, list migration.List, budget int)
 	}
 	answer := neutral(len(q.Nodes), advice.Stale)
 	answer.Budget = budget
-	for i, name := range q.Nodes {
-		n, known := advice.Match(name)
-		if !known {
+	for i, n := range advice.Match(q.Nodes) {
+		if !n.Known() {
 			continue
 		}
-		v := Verdict{Known: true, Band: advice.Band(n), Rank: n.Rank()}
+		v := Verdict{Known: true, Band: advice.Band(n.Node), Rank: n.Rank()}
 		if v.Reason, v.Migrate = listed[n.Name()]; !v.Migrate && v.Band > placement.Typical {
 			v.Reason = advice.Reason(n.Name())
 		}

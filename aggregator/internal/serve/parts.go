@@ -30,6 +30,7 @@ func assemble(ctx context.Context, b *broker.Broker, cfg Config, log zerolog.Log
 	}
 	p.live.OnEvent = p.permits.Observe
 	p.migrations = migration.New(b.Store, p.live.Snapshot, cfg.Migration, log)
+	p.migrations.OnEmptied = p.live.Drained
 	return p, nil
 }
 

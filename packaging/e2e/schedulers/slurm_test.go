@@ -21,6 +21,7 @@ CredType=cred/none
 StateSaveLocation=%[1]s
 SlurmctldPidFile=%[1]s/pid
 SlurmdTimeout=0
+SelectType=select/cons_tres
 MailProg=/bin/true
 NodeName=DEFAULT State=IDLE Weight=20
 NodeName=n1 NodeAddr=127.0.0.1 Port=17001
