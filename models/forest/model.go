@@ -14,6 +14,7 @@ var format = durable.Format[tree.Ensemble]{Name: "forest", Version: 1}
 type Model struct {
 	ensemble *tree.Ensemble
 	lookup   *tree.Lookup
+	scorer   *tree.Scorer // nil if there are labels; it votes faster on many numbers
 }
 
 func newModel(e *tree.Ensemble) (*Model, error) {
@@ -24,7 +25,11 @@ func newModel(e *tree.Ensemble) (*Model, error) {
 	if err != nil {
 		return nil, fmt.Errorf("forest: %w", err)
 	}
-	return &Model{e, lookup}, nil
+	m := &Model{ensemble: e, lookup: lookup}
+	if e.Shape.Labels == 0 {
+		m.scorer = tree.NewScorer(e)
+	}
+	return m, nil
 }
 
 // Shape is the width of the rows that the forest takes.
@@ -41,6 +46,13 @@ func (m *Model) Vectors(x tree.Table, out []float32, stride int) { m.lookup.Outp
 func (m *Model) Vote(x tree.Table, out []float32) {
 	const block = 64 // rows whose vectors stay in cache
 	trees := m.Trees()
+	if m.scorer != nil {
+		m.scorer.Sum(x, out)
+		for row := range x.Rows {
+			out[row] /= float32(trees)
+		}
+		return
+	}
 	vectors := make([]float32, min(block, x.Rows)*trees)
 	for from := 0; from < x.Rows; from += block {
 		part := x.Slice(from, min(from+block, x.Rows))

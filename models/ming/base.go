@@ -3,7 +3,6 @@ package ming
 import (
 	"context"
 	"errors"
-	"math"
 
 	"github.com/fxamacker/cbor/v2"
 	"gonum.org/v1/gonum/blas/blas32"
@@ -152,16 +151,12 @@ func (b *Base) vote(joined []float32) float32 {
 	return blas32.Asum(vector(joined[b.Temporal():b.Width()])) / float32(max(1, b.Spatial()))
 }
 
-// The forest learns from one failed row in 21, so that is a typical vote. The
-// floor stops a leaf that saw no failure from clearing a node altogether.
-const typicalVote, voteFloor = 1.0 / 21, 0.01
-
 // spatialEffect is what the forest's own verdict adds to a score.
 func (b *Base) spatialEffect(joined []float32) float32 {
 	if b.forest == nil {
 		return 0
 	}
-	return forestShare * float32(math.Log(float64(b.vote(joined)+voteFloor)/(typicalVote+voteFloor)))
+	return spatialShare * voteOdds(b.vote(joined))
 }
 
 // storedBase is a Base in a model file.

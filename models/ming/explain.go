@@ -154,13 +154,18 @@ func (e *explainer) effects(at int) []float64 {
 	for j, x := range row.Features {
 		byFeature[j] = float64(m.Hazard.Weights[j] * (x - m.Hazard.Typical[j]))
 	}
+	p := e.pipeline
+	if m.Trees != nil {
+		parts := make([]float64, len(byFeature))
+		m.Trees.Booster.Attribute(p.features, at, parts)
+		floats.AddScaled(byFeature, boosterShare, parts)
+		typical := m.Trees.Forest.Attribute(p.features, at, parts)
+		floats.AddScaled(byFeature, forestShare*oddsPerVote(typical, floats.Sum(parts)), parts)
+	}
 	if base := m.Base; base != nil {
-		p := e.pipeline
-		boosted, ranked := make([]float64, len(byFeature)), make([]float64, base.Width()+len(byFeature))
-		m.Booster.Attribute(p.features, at, boosted)
+		ranked := make([]float64, base.Width()+len(byFeature))
 		m.Ranker.Attribute(p.joined, at, ranked)
 		floats.Scale(rankerShare, ranked)
-		floats.AddScaled(byFeature, boosterShare, boosted)
 		floats.Add(byFeature, ranked[base.Width():])
 		if base.lstm != nil {
 			share(floats.Sum(ranked[:base.Temporal()]), e.bySignal(at), e.ofSignal, effects)
@@ -188,6 +193,15 @@ func (e *explainer) effects(at int) []float64 {
 		effects[e.ofFeature[j]] += effect
 	}
 	return effects
+}
+
+// oddsPerVote is the mean slope of voteOdds over a change from a vote.
+func oddsPerVote(vote, change float64) float64 {
+	const leastChange = 1e-4 // that float32 tells well from none
+	if math.Abs(change) < leastChange {
+		change = leastChange
+	}
+	return float64(voteOdds(float32(vote+change))-voteOdds(float32(vote))) / change
 }
 
 func (e *explainer) bySignal(at int) []float64 {

@@ -220,7 +220,7 @@ func TestAModelInServiceYieldsOnlyToABetterOne(t *testing.T) {
 		t.Errorf("replaced on a day's failures: %s", d.Why)
 	}
 	backwards := new(*trained())
-	backwards.Hazard.Weights = slices.Clone(backwards.Hazard.Weights)
+	backwards.Trees, backwards.Hazard.Weights = nil, slices.Clone(backwards.Hazard.Weights)
 	for j := range backwards.Hazard.Weights {
 		backwards.Hazard.Weights[j] *= -1
 	}
@@ -291,7 +291,7 @@ func TestModelFiles(t *testing.T) {
 	}
 	flipped, misfit := slices.Clone(data), new(*trained())
 	flipped[len(data)/2]++
-	misfit.Booster = misfit.Ranker
+	misfit.Ranker = misfit.Trees.Booster
 	for name, damaged := range map[string][]byte{"cut short": data[:len(data)-1], "flipped": flipped, "misfit": must(misfit.Encode())} {
 		if _, err := Decode(damaged); !errors.Is(err, durable.ErrDamaged) {
 			t.Errorf("%s: %v", name, err)

@@ -34,9 +34,9 @@ type Model struct {
 	Layout      dataset.Layout
 	Schema      *dataset.Schema
 	Hazard      hazard
-	Base        *Base             // nil in a cold-start model, like the next two
+	Trees       *featureTrees     // nil while failures are few, or where they made the ranking worse
+	Base        *Base             // nil in a cold-start model, like Ranker
 	Ranker      *lambdamart.Model // on Base's vector, then the features
-	Booster     *lambdamart.Model // on the features
 	Calibration eval.Calibration
 	FaultyShare float64 // the paper's r, as a share of the fleet; zero if no cut pays
 }
@@ -155,20 +155,23 @@ func (m *Model) check() error {
 	if err := m.Hazard.check(width); err != nil {
 		return err
 	}
+	if t, shape := m.Trees, (tree.Shape{Numbers: width}); t != nil && (t.Booster == nil || t.Forest == nil || t.Booster.Shape() != shape || t.Forest.Shape() != shape) {
+		return errors.New("the cold-start trees do not fit the model's schema")
+	}
 	if c := m.Calibration; !(m.FaultyShare >= 0 && m.FaultyShare <= 1) || !tree.Finite(float32(c.Slope)) || !tree.Finite(float32(c.Intercept)) {
 		return errors.New("the model's cut or calibration is out of range")
 	}
 	switch {
-	case m.Info.Kind == ColdStart && m.Base == nil && m.Ranker == nil && m.Booster == nil:
+	case m.Info.Kind == ColdStart && m.Base == nil && m.Ranker == nil:
 		return nil
-	case m.Info.Kind != MING || m.Base == nil || m.Ranker == nil || m.Booster == nil:
+	case m.Info.Kind != MING || m.Base == nil || m.Ranker == nil:
 		return fmt.Errorf("the parts do not make a model of kind %.20q", m.Info.Kind)
 	}
 	if err := m.Base.bind(m.Schema); err != nil {
 		return err
 	}
-	if m.Ranker.Shape() != (tree.Shape{Numbers: m.Base.Width() + width}) || m.Booster.Shape() != (tree.Shape{Numbers: width}) {
-		return errors.New("the trees do not fit the model's schema")
+	if m.Ranker.Shape() != (tree.Shape{Numbers: m.Base.Width() + width}) {
+		return errors.New("the ranker does not fit the model's schema")
 	}
 	return nil
 }

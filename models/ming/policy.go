@@ -21,6 +21,8 @@ const (
 	leastForTrial = 20
 	// leastForMING failures leave about 15 to each phase, and ten to the trial.
 	leastForMING = 40
+	// leastToDropTrees failures must be held back to show that trees only fit noise; on fewer, chance decides.
+	leastToDropTrees = 50
 	// leastForContest failures, unseen by the model in service, can unseat it.
 	leastForContest = 10
 )
@@ -67,7 +69,7 @@ func untrained(state *dataset.State, schema *dataset.Schema, now time.Time) *Mod
 // The latest failures are held back, and both the cold-start ranker and MING
 // train on the rest. MING must beat the cold-start ranker on those held back,
 // and the winner must beat a MING in service on those that it has not seen either.
-// Then all but the winner's two frozen phases are refitted on everything.
+// Then the cold-start parts are refitted on everything; MING's two phases stay frozen.
 func Retrain(ctx context.Context, state *dataset.State, now time.Time, serving *Model, opt Options) (Decision, error) {
 	opt.stage("taking examples")(0, 0)
 	ex, err := state.Examples(ctx, now)
@@ -108,7 +110,7 @@ func Retrain(ctx context.Context, state *dataset.State, now time.Time, serving *
 		}
 	}
 	if m.Info.Failures > 0 {
-		if err := m.refit(ctx, ex.Rows, opt); err != nil {
+		if err := m.fitColdStart(ctx, ex.Rows, m.Trees != nil, opt); err != nil {
 			return Decision{}, err
 		}
 		if !canTry {
@@ -122,10 +124,15 @@ func Retrain(ctx context.Context, state *dataset.State, now time.Time, serving *
 // challenger trains both kinds on kept, and returns the better on held with its scores there.
 func (m *Model) challenger(ctx context.Context, kept, held []dataset.Row, opt Options) (winner *Model, scores []float32, why string, err error) {
 	winner = new(*m)
-	if err := winner.refit(ctx, kept, opt); err != nil {
+	if err := winner.fitColdStart(ctx, kept, true, opt); err != nil {
 		return nil, nil, "", err
 	}
 	scores = winner.scoreRows(held)
+	plain := new(*winner)
+	plain.Trees = nil
+	if plainScores := plain.scoreRows(held); dataset.Failures(held) >= leastToDropTrees && lift(held, plainScores) > lift(held, scores) {
+		winner, scores = plain, plainScores
+	}
 	switch {
 	case opt.Kind == ColdStart:
 		why = "The cold-start ranker serves, as asked."
@@ -135,9 +142,6 @@ func (m *Model) challenger(ctx context.Context, kept, held []dataset.Row, opt Op
 		ming := new(*winner)
 		ming.Info.Kind = MING
 		if err := ming.fitRanker(ctx, kept, opt); err != nil {
-			return nil, nil, "", err
-		}
-		if err := ming.fitBooster(ctx, fade(kept, m.Layout), opt); err != nil {
 			return nil, nil, "", err
 		}
 		mingScores := ming.scoreRows(held)
@@ -152,14 +156,14 @@ func (m *Model) challenger(ctx context.Context, kept, held []dataset.Row, opt Op
 	return winner, scores, why, nil
 }
 
-// refit trains the parts of a model that read only features.
-func (m *Model) refit(ctx context.Context, rows []dataset.Row, opt Options) (err error) {
+// fitColdStart trains the parts of a model that read only features.
+func (m *Model) fitColdStart(ctx context.Context, rows []dataset.Row, trees bool, opt Options) (err error) {
 	opt.stage("fitting the cold-start ranker")(0, 0)
 	rows = fade(rows, m.Layout)
-	if m.Hazard, err = fitHazard(ctx, m.Schema, rows); err != nil || m.Info.Kind != MING {
+	if m.Hazard, err = fitHazard(ctx, m.Schema, rows); err != nil || !trees {
 		return err
 	}
-	return m.fitBooster(ctx, rows, opt)
+	return m.fitTrees(ctx, rows, opt)
 }
 
 // rescore scores the nodes and cuts of rows that were built for another schema.

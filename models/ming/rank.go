@@ -138,17 +138,16 @@ func (m *Model) newPipeline() *pipeline {
 func (p *pipeline) score(rows []dataset.Row, out []float32) {
 	m := p.model
 	m.Hazard.scores(rows, out)
+	part := p.part[:len(rows)]
+	if m.Trees != nil {
+		p.features = featureTable(rows, p.features.Numbers)
+		m.Trees.add(p.features, out, part)
+	}
 	if m.Base == nil {
 		return
 	}
-	p.features = featureTable(rows, p.features.Numbers)
 	p.joined.Rows, p.joined.Numbers = len(rows), p.joined.Numbers[:len(rows)*(m.Base.Width()+m.Schema.Width())]
 	p.joiner.extend(rows, p.joined.Numbers)
-	part := p.part[:len(rows)]
-	m.Booster.Predict(p.features, part)
-	for i, x := range part {
-		out[i] += boosterShare * x
-	}
 	m.Ranker.Predict(p.joined, part)
 	for i, x := range part {
 		out[i] += rankerShare*x + m.Base.spatialEffect(p.joined.Slice(i, i+1).Numbers)
