@@ -11,7 +11,7 @@ import (
 	"github.com/nodecast/nodecast/packaging/e2e/harness"
 )
 
-// No slurmd runs, so the nodes are declared idle. n2 is the site's first choice.
+// No slurmd runs, so the nodes are cloud nodes, which take jobs while powered down. n2 is the site's first choice.
 const slurmConfig = `
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
@@ -21,9 +21,15 @@ CredType=cred/none
 StateSaveLocation=%[1]s
 SlurmctldPidFile=%[1]s/pid
 SlurmdTimeout=0
-SelectType=select/cons_tres
+SelectType=select/linear
+SchedulerParameters=batch_sched_delay=0,sched_interval=1
+SuspendProgram=/bin/true
+ResumeProgram=/bin/true
+SuspendTime=3600
+ResumeTimeout=3600
+PrivateData=cloud
 MailProg=/bin/true
-NodeName=DEFAULT State=IDLE Weight=20
+NodeName=DEFAULT State=CLOUD Weight=20
 NodeName=n1 NodeAddr=127.0.0.1 Port=17001
 NodeName=n2 NodeAddr=127.0.0.1 Port=17002 Weight=10
 NodeName=n[3-5] NodeAddr=127.0.0.1 Port=[17003-17005]
@@ -49,9 +55,11 @@ func TestSlurm(t *testing.T) {
 		t.Helper()
 		expect(t, what, harness.Run(t, "sinfo", "-h", "-p", "all", "-t", "drain", "-N", "-o", "%N"), want)
 	}
-	choice := func() string { // which sbatch prints on stderr
-		_, node, _ := strings.Cut(harness.Run(t, "sh", "-c", "sbatch --test-only --wrap true 2>&1"), "on nodes ")
-		return node[:2]
+	choice := func() string {
+		job := strings.TrimSpace(harness.Run(t, "sbatch", "--parsable", "--output", "/dev/null", "--wrap", "true"))
+		where := []string{"-h", "-j", job, "-o", "%N"}
+		awaitOutput(t, "n", "squeue", where...)
+		return strings.TrimSpace(harness.Run(t, "squeue", where...))
 	}
 	once := func(flags ...string) string {
 		return harness.Run(t, nodecast, f.reconcile("slurm", append(flags, "--once")...)...)
@@ -63,11 +71,12 @@ func TestSlurm(t *testing.T) {
 		t.Fatalf("the dry run printed:\n%s", out)
 	}
 	check("after a dry run", "n2", untouched)
-	expect(t, "the site's choice", choice(), "n2")
 	once("--drain=false")
 	if choice() == "n2" {
 		t.Fatal("Slurm still chooses the risky node")
 	}
+	harness.Run(t, nodecast, "slurm", "remove")
+	expect(t, "the site's own choice", choice(), "n2")
 	scontrol("update", "NodeName=n4", "State=DRAIN", "Reason=bad\nfan")
 	once()
 	check("after a second pass", "n2", marked)
