@@ -60,9 +60,8 @@ func TestEveryQueryFindsData(t *testing.T) {
 		t.Fatal("the dashboard has no queries")
 	}
 	// The alerts must name series that exist, though most are not firing. No node stays in warning for long here.
-	for _, selector := range regexp.MustCompile(`nodecast_\w+(\{.*?\})?`).FindAllString(adapt(t, "prometheus/alerts.yml", `alarm{state="warning"}`, "alarm"), -1) {
-		queries = append(queries, selector)
-	}
+	selectors := regexp.MustCompile(`nodecast_\w+(\{.*?\})?`).FindAllString(adapt(t, "prometheus/alerts.yml", `alarm{state="warning"}`, "alarm"), -1)
+	queries = append(queries, selectors...)
 	curl := []string{"--silent", "--fail", "--cacert", f.path("state/ca.pem"), "--cert", f.path("scheduler.pem"), "--key", f.path("scheduler.key")}
 	for _, query := range append(queries, "nodecast_build_info", `count(up == 1) == 2`) {
 		harness.Eventually(t, patience, func() error {
