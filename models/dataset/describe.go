@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -68,26 +69,31 @@ func (s *series) earliest(column, cut int32) Cell {
 	return Missing
 }
 
+// wordReading gives a reading to three digits, in the unit that people would use.
+func wordReading(name string, x float64) string {
+	const digits = 3
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'g', digits, 64), 64) // a formatted float parses
+	id, builtIn := signal.Named(name)
+	switch {
+	case !builtIn || x < 0:
+		return humanize.Commaf(rounded)
+	case id == signal.Hint:
+		return hint.State(x).String()
+	case id.Unit() == signal.Bytes:
+		return humanize.IBytes(uint64(x))
+	case id.Unit() == signal.BytesPerSecond:
+		return humanize.IBytes(uint64(x)) + "/s"
+	case id.Unit() == signal.Seconds && x > 0 && x < 1:
+		return humanize.SIWithDigits(rounded, digits, "s")
+	case id.Unit() == signal.Seconds && x >= 60:
+		return strings.TrimSpace(humanize.RelTime(time.Unix(0, 0), time.Unix(int64(x), 0), "", ""))
+	}
+	return strings.TrimSpace(humanize.Commaf(rounded) + " " + string(id.Unit()))
+}
+
 // readings words a signal's last reading, and the window's first if it differs.
 func readings(name string, last, first Cell) string {
-	word := func(c Cell) string {
-		x := float64(c.Value())
-		id, builtIn := signal.Named(name)
-		switch {
-		case builtIn && id == signal.Hint:
-			return hint.State(x).String()
-		case builtIn && id.Unit() == signal.Bytes && x >= 0:
-			return humanize.IBytes(uint64(x))
-		}
-		text := strconv.FormatFloat(x, 'g', 3, 64)
-		if math.Abs(x) >= 1000 && math.Abs(x) < 1e6 {
-			text = strconv.FormatFloat(x, 'f', 0, 64)
-		}
-		if builtIn && id.Unit() != signal.Number {
-			text += " " + string(id.Unit())
-		}
-		return text
-	}
+	word := func(c Cell) string { return wordReading(name, float64(c.Value())) }
 	switch {
 	case last == Missing:
 		return "missing"

@@ -9,6 +9,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/nodecast/nodecast/common/table"
 )
@@ -42,6 +45,7 @@ type recordedReader struct {
 	// unlisted holds nodes that failures or events name and nodes does not, with
 	// the error to give unless samples has them.
 	unlisted map[string]error
+	listed   int      // nodes that the table nodes names; they come first
 	order    []string // of unlisted
 }
 
@@ -86,7 +90,15 @@ func Read(ctx context.Context, dir string, opt ReadOptions) (*Recording, error) 
 	if r.Len() == 0 {
 		return nil, fmt.Errorf("%s has no nodes: it needs a table nodes or samples with rows, as .csv, .csv.gz or .parquet", dir)
 	}
+	r.noteUnlabelled()
 	return &r.Recording, nil
+}
+
+// noteUnlabelled tells of nodes that the table nodes leaves out, which may be misspelt.
+func (r *recordedReader) noteUnlabelled() {
+	if others := r.all()[r.listed:]; r.listed > 0 && len(others) > 0 {
+		r.note("Nodes that have samples but are not in the table nodes are ranked without labels: %d, such as %q.", len(others), others[0].name)
+	}
 }
 
 // layoutAt is the layout for samples that come at a cadence.
@@ -142,6 +154,9 @@ func nodeName(t *table.Reader, column int) []byte {
 	name := t.Bytes(column)
 	if len(name) == 0 {
 		t.Fail(column, "no node is named")
+	}
+	if slices.ContainsFunc(name, func(c byte) bool { return c >= utf8.RuneSelf }) {
+		return norm.NFC.Bytes(name) // macOS and Windows spell the same accent differently
 	}
 	return name
 }
@@ -202,6 +217,7 @@ func (r *recordedReader) readNodes(t *table.Reader) {
 			}
 		}
 	}
+	r.listed = r.Len()
 	r.noteRepeats(t.Name(), repeats)
 }
 

@@ -108,6 +108,13 @@ func TestFaultsNameFileLineAndCause(t *testing.T) {
 	}
 }
 
+func TestNodesAreMatchedByNameAndStrangersNoted(t *testing.T) {
+	r := must(files{"nodes": "node\nzo\u00eb\n", "failures": "node,start\n", "samples": "time,node\n2026-01-01,zoe\u0308\n2026-01-01,zoe\n"}.read(t))
+	if r.Len() != 2 || len(r.Notes) != 1 || !strings.Contains(r.Notes[0], `1, such as "zoe"`) {
+		t.Errorf("%d nodes, and the notes %q", r.Len(), r.Notes)
+	}
+}
+
 func TestLabelsAndEventsHaveTheirTimes(t *testing.T) {
 	r := must(cleanFiles().with("nodes", "node,since,rack\na,2026-01-05,r2\na,,r1\nb,,r1\nlate,2026-01-03,r1\n").
 		with("events", "node,start,end,kind\nb,2026-01-04,,Retirement\n").read(t))

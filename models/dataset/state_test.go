@@ -330,3 +330,18 @@ func TestSignalMeasuresByHand(t *testing.T) {
 		}
 	}
 }
+
+func TestReadingsAreWordedForPeople(t *testing.T) {
+	for _, c := range []struct {
+		name  string
+		value float64
+		want  string
+	}{
+		{"uptime", 3 * 86400, "3 days"}, {"disk_latency", 0.003551, "3.55 ms"}, {"mem_available", 3 << 30, "3.0 GiB"},
+		{"cpu", 12.345, "12.3 %"}, {"smart_187", 1234567, "1,230,000"}, {"hint", 3, "warning"},
+	} {
+		if got := wordReading(c.name, c.value); got != c.want {
+			t.Errorf("%s of %v is worded %q", c.name, c.value, got)
+		}
+	}
+}
