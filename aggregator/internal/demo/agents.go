@@ -5,7 +5,6 @@ package demo
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/nodecast/nodecast/aggregator/internal/broker"
@@ -87,7 +86,7 @@ func (a *agent) observe(t time.Time) {
 		a.told = state
 		a.events = append(a.events, wire.Event{Kind: wire.EventAction, Time: wire.At(t), Action: &wire.Action{
 			ID: fmt.Sprintf("simulated-%d", t.Unix()), Remedy: wire.RemedyRestart, Unit: culprit, Outcome: wire.OutcomeObserved,
-			Reason: fmt.Sprintf("%s: %s; this simulated agent only observes", state, strings.TrimSuffix(a.outlook.Reason("memory", forecast.Bytes), ".")),
+			Reason: fmt.Sprintf("simulated, at %s: %s", state, a.outlook.Reason("memory", forecast.Bytes)),
 		}})
 	}
 }

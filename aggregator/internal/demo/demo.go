@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	historyDays = 21             // enough failures, at the simulator's rates, for MING to stand its trial
+	historyDays = 24             // enough failures for MING to stand its trial, and ending while several nodes are in trouble
 	futureDays  = 30             // after which the simulated nodes stay healthy
 	chartedSpan = 26 * time.Hour // reported more densely, since the dashboard draws it
 	stopGrace   = 10 * time.Second

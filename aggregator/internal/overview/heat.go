@@ -23,8 +23,8 @@ type HeatQuery struct {
 	Labels []string `query:"label,explode" maxItems:"32" doc:"Only nodes with this NAME=VALUE; may be repeated"`
 }
 
-// Heat has a cell for each value of a label, in natural order. It is in
-// columns, which are a third of the size of objects.
+// Heat has a cell for each value of a label, in natural order and the empty one
+// last. It is in columns, which are a third of the size of objects.
 type Heat struct {
 	Groups     int       `json:"groups" doc:"If there are more than cells, the cells are those of the highest risk"`
 	Values     []string  `json:"values" nullable:"false"`
@@ -83,6 +83,9 @@ func HeatOf(s *fleet.Snapshot, q HeatQuery) (Heat, error) {
 	groups := len(cells)
 	cells = riskiest(cells, mostCells)
 	slices.SortFunc(cells, func(a, b cell) int { return natural(label.Value(int(a.code)), label.Value(int(b.code))) })
+	if len(cells) > 0 && cells[0].code == 0 {
+		cells = append(cells[1:], cells[0])
+	}
 
 	size := len(cells)
 	heat := Heat{Groups: groups, Values: make([]string, size), Nodes: make([]int32, size), Risk: make([]float32, size),

@@ -29,13 +29,22 @@ const (
 // conditionNames is in the order of the bits.
 var conditionNames = [...]string{"critical", "warning", "aging", "at_risk", "down", "silent", "suspect", "maintenance"}
 
-// judge reads a snapshot as it stood when it was made, so that an old ranking
-// still shows what it last knew. Summary says that it is old.
-type judge struct{ placement.Advice }
+// atRiskRatio is the multiple of the fleet's mean risk that is worth a person's
+// time. It is stricter than the schedulers' bands, since steering work costs less than looking.
+const atRiskRatio = 4
 
-func judgeOf(s *fleet.Snapshot) judge { return judge{placement.Advise(s, s.Time)} }
+// judge tells the conditions of a snapshot's nodes.
+type judge struct{ meanRisk float64 }
 
-func (j *judge) conditions(n fleet.Node) (c conditions) {
+func judgeOf(s *fleet.Snapshot) (j judge) {
+	for n := range s.Unordered() {
+		j.meanRisk += n.Risk()
+	}
+	j.meanRisk /= float64(max(s.Len(), 1))
+	return j
+}
+
+func (j judge) conditions(n fleet.Node) (c conditions) {
 	flags, state := n.Flags(), n.State()
 	if flags.Has(fleet.Clone | fleet.WrongClock) {
 		c = suspect
@@ -55,7 +64,7 @@ func (j *judge) conditions(n fleet.Node) (c conditions) {
 	case state == hint.Aging:
 		c |= aging
 	}
-	if n.Faulty() || j.Band(n) == placement.High {
+	if n.Faulty() || n.Risk() > atRiskRatio*j.meanRisk {
 		c |= atRisk
 	}
 	return c
@@ -66,7 +75,7 @@ type Counts struct {
 	Critical    int `json:"critical"`
 	Warning     int `json:"warning"`
 	Aging       int `json:"aging"`
-	AtRisk      int `json:"at_risk" doc:"Past the cut or in the high band, and neither critical nor warning"`
+	AtRisk      int `json:"at_risk" doc:"Past the cut or above four times the mean risk, and neither critical nor warning"`
 	Down        int `json:"down"`
 	Silent      int `json:"silent" doc:"Not reporting, and not known to be down"`
 	Suspect     int `json:"suspect" doc:"Cloned, or with a wrong clock"`
@@ -104,17 +113,15 @@ type Summary struct {
 
 // Summarize counts a snapshot's nodes.
 func Summarize(s *fleet.Snapshot, now time.Time) Summary {
-	out := Summary{Now: now.UTC(), Time: s.Time, Stale: placement.Advise(s, now).Stale,
-		HorizonHours: s.Horizon.Hours(), Model: s.Model, Nodes: s.Len(), Labels: []Label{}}
 	j := judgeOf(s)
+	out := Summary{Now: now.UTC(), Time: s.Time, Stale: placement.Advise(s, now).Stale,
+		HorizonHours: s.Horizon.Hours(), Model: s.Model, Nodes: s.Len(), MeanRisk: j.meanRisk, Labels: []Label{}}
 	for n := range s.Unordered() {
 		out.Counts.add(j.conditions(n))
-		out.MeanRisk += n.Risk()
 		if n.Flags().Has(fleet.Simulated) {
 			out.Simulated++
 		}
 	}
-	out.MeanRisk /= float64(max(s.Len(), 1))
 	for _, l := range s.Labels() {
 		out.Labels = append(out.Labels, Label{l.Name(), l.Codes() - 1})
 	}

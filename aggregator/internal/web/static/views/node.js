@@ -93,7 +93,7 @@ function details(node, fleet, parameters, { history, explanation, actions, by })
   return [
     h('div.chips', Object.entries(node.labels).map(([label, value]) => h('a.chip', { key: label, href: groupHref(label, value) }, muted(label, ' '), value))),
     node.reason && !absence(node) && h('div.notices', { key: 'hint' },
-      notice({ critical: 'bad', warning: 'warn' }[node.hint] ?? 'plain', `${sentence(node.hint)}.`, sentence(node.reason), node.culprit && [' Culprit: ', h('span.strong', node.culprit)])),
+      notice({ critical: 'bad', warning: 'warn' }[node.hint] ?? 'mild', `${sentence(node.hint)}.`, sentence(node.reason).replace(/\.?$/, '.'), node.culprit && [' The culprit is ', h('span.strong', node.culprit), '.'])),
     stats(
       node.rank ? { name: `Risk in ${fleet.horizon_hours} h`, value: percent(node.risk), note: `${ratioOf(node.risk, fleet)} the fleet's mean` } : { name: 'Risk', value: '–', note: 'not ranked' },
       { name: 'Rank', value: node.rank ? whole(node.rank) : '–', note: `of ${whole(node.of)}; 1 is the worst` },
@@ -102,10 +102,10 @@ function details(node, fleet, parameters, { history, explanation, actions, by })
     section('Available memory', { note: 'Observed against forecast. The bands aim to hold nine outcomes in ten.' }, loaded(history, (data) => memory(data, node))),
     h('div.pair',
       section('What moves its score', { note: "Each one's effect on the odds of failing, against a typical node." }, loaded(explanation, reasons)),
-      section('Rank over time', { note: 'Hourly, since the aggregator first ranked it.' }, loaded(history, ranks))),
+      section('Rank over time', { note: 'Hourly, for up to a week. Higher is worse.' }, loaded(history, ranks))),
     signals(history, node, parameters, by),
     section('Actions', { aside: actions.data?.actions.length >= ROWS && h('a', { href: href('actions', { node: node.node }) }, 'More') }, loaded(actions, (data) =>
-      (data.actions.length ? actionTable(data.actions) : empty('Its agent has done nothing, and has had no cause to.')))),
+      (data.actions.length ? actionTable(data.actions) : empty('Its agent has reported no action.')))),
     section('Failures and maintenance', { note: node.records.length > ROWS && `The latest ${ROWS} of ${whole(node.records.length)}.` },
       node.records.length ? recordTable(node.records.slice(-ROWS).reverse(), ['What', (r) => badge(r.kind === 'failure' ? 'bad' : '', sentence(r.kind)), 'tight']) : empty('Nothing is on record.'),
       h('p.foot', node.flags?.includes('maintenance') ? ['To give it work again: ', command(`nodecast maintenance end ${name}`)] : ['To keep new work off it: ', command(`nodecast maintenance start ${name}`)])),
@@ -124,7 +124,7 @@ export function nodeView(fleet, parameters) {
   const more = { by, history: read(`${path}/history`, { peers: by }), explanation: read(`${path}/explanation`), actions: read('actions', { node: name, limit: ROWS }) };
   return [
     heading([name, node && [' ', stateCell(node), ' ', simulatedTag(node)]],
-      node && ['Why this node? ', node.last_seen ? ['Last heard ', ago(node.last_seen)] : 'Never heard from', node.agent && `, from agent ${node.agent}`, '.']),
+      node && ['Why this node? ', node.last_seen ? ['Last heard ', ago(node.last_seen)] : 'Never heard from', node.agent && `; agent version ${node.agent}`, '.']),
     loaded(answer, () => details(node, fleet, parameters, more)),
   ];
 }

@@ -7,7 +7,7 @@ import { count, date, percent, relative, rough, sentence, whole, words } from '.
 import { ago, at, badge, bar, command, empty, heading, loaded, muted, notice, section, stats, table } from '../parts.js';
 
 const DAYS = 14;
-const INFLUENCES = 8;
+const INFLUENCES = 9;
 const BASELINE = 'Past failures alone';
 
 const kindOf = (kind) => (kind.toLowerCase() === 'ming' ? 'MING' : sentence(kind.replace(/[_-]/g, ' ')));
@@ -21,20 +21,20 @@ function trial(serving) {
   const { average_precision: own, baseline, failures } = serving.trial;
   const row = (name, value, tone) => h('li', h('span.strong', name), bar(value / Math.max(own, baseline), tone), h('span.figure', precision(value)));
   return [h('ul.bars', row('This model', own, 'forecast'), row(BASELINE, baseline, 'peer')),
-    h('p.foot', `Average precision on ${count(failures, 'failure')} that it had not trained on; 1 is perfect. `, sentence(serving.why))];
+    h('p.foot', `Average precision on ${count(failures, 'failure')} that it had not trained on; 1 is perfect.`)];
 }
 
 function lacks(models, fleet) {
   const attempt = models.last_training;
   const unheard = fleet.counts.silent;
   const items = [
-    models.lacks, models.cut,
+    models.lacks,
     !models.verdicts?.some((v) => v.model) && 'No live ranking has been checked against a real outcome yet.',
     !fleet.labels.some((l) => l.name === 'rack') && 'No node has a rack label, so a bad rack cannot be found.',
     unheard > 0 && `${count(unheard, 'silent node')} ${unheard === 1 ? 'is' : 'are'} ranked on old signals.`,
     attempt && !attempt.changed && !attempt.failed && ['The last training, ', ago(attempt.time), `, changed nothing: ${attempt.why}`],
   ].filter(Boolean);
-  return h('ul.points', items.map((item) => h('li', item)));
+  return [items.length ? h('ul.points', items.map((item) => h('li', item))) : empty('Nothing that it knows of.'), h('p.foot', models.cut)];
 }
 
 function record({ verdicts, next_verdict: next }) {
