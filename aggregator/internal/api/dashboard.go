@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/nodecast/nodecast/aggregator/internal/live"
@@ -26,31 +25,33 @@ func Dashboard(s *Server, service *live.Service, permits *permit.Service) {
 	Read(s, Op{Route: "GET /api/v1/overview/nodes", ID: "overview-nodes", Summary: "List nodes by condition, each with its reasons"},
 		func(ctx context.Context, q *overview.Query) (overview.List, error) {
 			list, err := overview.ListOf(service.Snapshot(), *q)
-			for i := 0; err == nil && i < len(list.Nodes); i++ {
-				err = addReasons(ctx, &list.Nodes[i], service, permits)
+			if err == nil {
+				err = addReasons(ctx, list.Nodes, service, permits)
 			}
 			return answer(list, err)
 		})
 }
 
-func addReasons(ctx context.Context, row *overview.Row, service *live.Service, permits *permit.Service) error {
+func addReasons(ctx context.Context, rows []overview.Row, service *live.Service, permits *permit.Service) error {
 	const mostReasons = 3
-	explained, err := service.Explain(row.Node)
-	if err != nil && !errors.Is(err, live.ErrNoNode) { // it may just have been retired
-		return err
+	// An agent repeats what it would do once a day, so anything older is of another episode.
+	const episode = 25 * time.Hour
+	names := make([]string, len(rows))
+	for i, row := range rows {
+		names[i] = row.Node
 	}
-	for _, r := range explained.Reasons[:min(mostReasons, len(explained.Reasons))] {
-		if r.Effect > 0 {
-			row.Raised = append(row.Raised, r)
+	raised := service.Raised(names, mostReasons)
+	for i, row := range rows {
+		if rows[i].Raised = raised[row.Node]; row.Reason == "" {
+			continue
+		}
+		actions, err := permits.Actions(ctx, permit.Filter{Node: row.Node, Since: time.Now().Add(-episode), Limit: 1})
+		if err != nil {
+			return err
+		}
+		if len(actions) > 0 {
+			rows[i].Action = &actions[0]
 		}
 	}
-	if row.Reason == "" {
-		return nil
-	}
-	// An agent repeats what it would do once a day, so anything older is of another episode.
-	actions, err := permits.Actions(ctx, permit.Filter{Node: row.Node, Since: time.Now().Add(-25 * time.Hour), Limit: 1})
-	if len(actions) > 0 {
-		row.Action = &actions[0]
-	}
-	return err
+	return nil
 }

@@ -2,6 +2,7 @@ package overview
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -82,13 +83,13 @@ func TestHeat(t *testing.T) {
 		query HeatQuery
 		want  string
 	}{
-		{HeatQuery{By: "rack"}, `["r9" "r10" ""] [4 3 3] [0.022 0.3 0] [3 0 0] [1 0 1]`},
-		{HeatQuery{By: "unknown", Labels: []string{"rack=r10"}}, `[""] [3] [0.3] [0] [0]`},
+		{HeatQuery{By: "rack"}, `["r9" "r10" ""] [4 3 3] [0.0225 0.303 0] [3 0 0] [1 0 1]`},
+		{HeatQuery{By: "unknown", Labels: []string{"rack=r10"}}, `[""] [3] [0.303] [0] [0]`},
 		{HeatQuery{By: "rack", Labels: []string{"rack=none"}}, `[] [] [] [] []`},
 	} {
 		s := small()
 		h, err := HeatOf(s, c.query)
-		if got := fmt.Sprintf("%q %v %.2g %v %v", h.Values, h.Nodes, h.Risk, h.RunningOut, h.Absent); got != c.want || err != nil {
+		if got := fmt.Sprintf("%q %v %.3g %v %v", h.Values, h.Nodes, h.Risk, h.RunningOut, h.Absent); got != c.want || err != nil {
 			t.Errorf("%+v: got %s, %v; want %s", c.query, got, err, c.want)
 		}
 		seats := slices.Clone(h.Nodes)
@@ -113,13 +114,15 @@ func TestRiskiestKeepsExactlySoMany(t *testing.T) {
 	}
 }
 
-// BenchmarkOverview times each answer, encoded, at 500,000 nodes in 25,000 racks.
+var benchNodes = flag.Int("nodes", 500_000, "size of the benchmark's fleet")
+
+// BenchmarkOverview times each answer, encoded, with 20 nodes to a rack.
 func BenchmarkOverview(b *testing.B) {
-	rng, nodes := rand.New(rand.NewPCG(1, 1)), make([]fleettest.Node, 500_000)
+	rng, nodes := rand.New(rand.NewPCG(1, 1)), make([]fleettest.Node, *benchNodes)
 	for i := range nodes {
 		risk := rng.ExpFloat64() / 1000
 		nodes[i] = fleettest.Node{Name: fmt.Sprintf("node-%d.example.com", i), Score: risk, Risk: risk, Hint: wire.Hint{State: hint.OK},
-			Labels: map[string]string{"rack": fmt.Sprint("r", rng.IntN(25_000)), "serial": fmt.Sprint("s", rng.Int())}}
+			Labels: map[string]string{"rack": fmt.Sprint("r", rng.IntN(len(nodes)/20)), "serial": fmt.Sprint("s", rng.Int())}}
 		if rng.IntN(10) == 0 {
 			nodes[i].Hint = wire.Hint{State: hint.Aging, Exhaustion: wire.At(now) + wire.Millis(rng.Int32())}
 		}

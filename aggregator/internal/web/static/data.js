@@ -6,6 +6,7 @@ import { redraw } from './dom.js';
 const REFRESH_MS = 5000; // the soonest that the fleet is scored again
 const PATIENCE_MS = 15000;
 const KEPT = 40; // answers, so that Back is instant and lands where it left
+const OVERVIEW = 'api/v1/overview';
 const TOKEN = 'nodecast-read-token';
 
 const answers = new Map();
@@ -52,7 +53,7 @@ async function load(url, answer) {
     answer.lost = true; // no answer, or a proxy's in place of the aggregator's
   }
   answer.loading = false;
-  if (url === 'api/v1/overview') {
+  if (url === OVERVIEW) {
     link.unreachable = answer.lost || answer.status >= 500;
     if (!link.unreachable) link.heard = now();
   }
@@ -69,7 +70,9 @@ function accept(answer, response, body) {
 }
 
 function refresh() {
-  if (!document.hidden && !link.locked) wanted.forEach((url) => answers.has(url) && load(url, answers.get(url)));
+  if (link.locked) return;
+  // A hidden tab keeps only the count in its title fresh.
+  for (const url of document.hidden ? [OVERVIEW] : wanted) if (answers.has(url)) load(url, answers.get(url));
 }
 
 export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;

@@ -19,7 +19,7 @@ export const date = dates({ day: 'numeric', month: 'short' });
 export const moment = (time) => `${date(time)} ${clock(time)}`;
 
 export const count = (n, thing) => `${whole(n)} ${thing}${n === 1 ? '' : 's'}`;
-export const times = (ratio) => `${ratio < 10 ? ratio.toFixed(1) : whole(ratio)}×`;
+export const times = (ratio) => `${ratio < 0.1 ? '<0.1' : ratio < 10 ? ratio.toFixed(1) : whole(ratio)}×`;
 export const words = (name) => name.replaceAll('_', ' ');
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 

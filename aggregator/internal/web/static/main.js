@@ -2,7 +2,7 @@
 
 import { drawing, hasToken, link, now, read, setToken } from './data.js';
 import { h, mount, redraw } from './dom.js';
-import { clock, count, relative, sentence, whole } from './format.js';
+import { clock, count, relative, whole } from './format.js';
 import { command, empty, heading, loaded, notice } from './parts.js';
 import { changed, go, href, nodeHref, route } from './route.js';
 import { actionsView } from './views/actions.js';
@@ -59,7 +59,7 @@ function searchBox({ view, parameters }) {
     if (input !== document.activeElement) input.value = (view === 'nodes' && parameters.get('q')) || '';
   };
   return h('form.search', { role: 'search', onsubmit },
-    h('input', { type: 'search', name: 'q', placeholder: 'Find a node or group', 'aria-label': 'Find a node or group', maxlength: 256, autocomplete: 'off', spellcheck: 'false', oninput, drawn }),
+    h('input', { type: 'search', name: 'q', placeholder: 'Search', 'aria-label': 'Find a node or group', maxlength: 256, autocomplete: 'off', spellcheck: 'false', oninput, drawn }),
     h('kbd', '/'));
 }
 
@@ -85,7 +85,7 @@ function notices(fleet) {
   return h('div.notices',
     link.unreachable && notice('bad', 'Cannot reach the aggregator.', since, 'This page keeps trying. On its host: ', command('systemctl status nodecast')),
     !link.unreachable && fleet?.stale && fleet.nodes > 0 &&
-      notice('warn', 'The ranking is stale.', `${sentence(fleet.stale)}, so schedulers treat all nodes as typical. See why: `, command('journalctl -u nodecast')),
+      notice('warn', 'The ranking is stale.', `Schedulers treat all nodes as typical, since ${fleet.stale}. See why: `, command('journalctl -u nodecast')),
     (fleet?.simulated > 0 || fleet?.model.simulated) && notice('plain', 'Simulated data.',
       fleet.simulated ? `${whole(fleet.simulated)} of ${count(fleet.nodes, 'node')} are simulated.` : 'The model learned from simulated nodes.', ' These figures say nothing of accuracy on real servers.'));
 }
@@ -97,7 +97,7 @@ function unlock() {
   };
   return h('form.card.unlock', { onsubmit },
     h('h1', { tabindex: -1 }, 'Enter the read token'),
-    h('p', 'It is kept for this tab only, and can change nothing. On the aggregator:'), command('sudo cat /var/lib/nodecast/read.token'),
+    h('p', 'It is kept for this tab only. To see it, on the aggregator:'), command('sudo cat /var/lib/nodecast/read.token'),
     h('div.controls', h('input', { type: 'password', name: 'token', required: true, autofocus: true, pattern: '\\s*[!-~]+\\s*', autocomplete: 'off', 'aria-label': 'Read token' }), h('button.button', 'Open')),
     hasToken() && h('p.problem', { role: 'alert' }, 'That token was refused. It may have been rotated.'));
 }

@@ -1,5 +1,6 @@
 // The pieces that the views share.
 
+import { link } from './data.js';
 import { h } from './dom.js';
 import { moment, relative, whole } from './format.js';
 import { changed } from './route.js';
@@ -12,7 +13,7 @@ export const section = (title, { note, aside } = {}, ...body) =>
 
 // loaded draws an answer's data, or says why there is none.
 export function loaded({ data, error, lost }, draw) {
-  if (data) return draw(data);
+  if (data) return [draw(data), (error || lost) && !link.unreachable && h('p.foot.problem', { key: 'old' }, `This could not be updated: ${error ?? 'no answer came'}.`)];
   if (error || lost) return h('p.empty.problem', { role: 'alert' }, error ?? 'The aggregator did not answer. Trying again.');
   return h('p.empty.loading', 'Loading…');
 }

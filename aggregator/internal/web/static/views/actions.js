@@ -23,9 +23,9 @@ export function stops({ paused, tripped, doubt }) {
 }
 
 function permitStats(status) {
-  const stopped = (status.tripped && 'Tripped') || (status.paused && 'Paused') || (status.doubt && 'Held');
+  const stopped = (status.tripped && 'the breaker has tripped') || (status.paused && 'paused by an operator') || (status.doubt && 'their record was lost');
   return stats(
-    { name: 'Granting permits', value: stopped || 'Yes', tone: stopped && (status.tripped ? 'bad' : 'warn'), note: stopped ? 'no joined node may act' : 'to agents allowed to act' },
+    { name: 'Granting permits', value: stopped ? 'No' : 'Yes', tone: stopped && (status.tripped ? 'bad' : 'warn'), note: stopped || 'to agents allowed to act' },
     { name: 'Permits out', value: whole(status.permits.length), tone: !status.permits.length && 'zero', note: `of at most ${whole(status.fleet_limit)} at once` },
     { name: 'Waiting', value: whole(status.queued), tone: !status.queued && 'zero', note: 'the most urgent goes first' },
     { name: 'Failed remedies', value: whole(status.failing.length), tone: status.failing.length ? 'warn' : 'zero', note: 'since one last helped' });

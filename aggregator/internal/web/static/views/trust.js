@@ -34,7 +34,7 @@ function lacks(models, fleet) {
     unheard > 0 && `${count(unheard, 'silent node')} ${unheard === 1 ? 'is' : 'are'} ranked on old signals.`,
     attempt && !attempt.changed && !attempt.failed && ['The last training, ', ago(attempt.time), `, changed nothing: ${attempt.why}`],
   ].filter(Boolean);
-  return [items.length ? h('ul.points', items.map((item) => h('li', item))) : empty('Nothing that it knows of.'), h('p.foot', models.cut)];
+  return [items.length ? h('ul.points', items.map((item) => h('li', item))) : empty('Nothing that it knows of.'), models.cut && h('p.foot', models.cut)];
 }
 
 function record({ verdicts, next_verdict: next }) {
@@ -48,7 +48,7 @@ function record({ verdicts, next_verdict: next }) {
   const series = [line(BASELINE, 'peer', 'baseline'), line('The ranking', 'forecast', 'model')];
   const both = (word) => (v) => v.model && [h('span.strong', word(v.model)), muted(` against ${word(v.baseline)}`)];
   return [
-    h('p.text', failed ? [`Of ${count(failed, 'node')} that failed over ${count(verdicts.length, 'day')}, the top 5% of the ranking held `,
+    h('p.text', failed ? [`Of ${count(failed, 'failure')} over ${count(verdicts.length, 'day')}, the top 5% of the ranking held `,
       h('b', percent(sum(judged, (v) => v.model.caught) / failed)), '. Ranking by past failures alone held ', h('b', percent(sum(judged, (v) => v.baseline.caught) / failed)), ', and chance would hold 5%.'] :
       `None of the ${count(verdicts.length, 'day')} so far could tell a good ranking from a bad one: that takes some nodes failing, and some not.`),
     judged.length > 1 && chart({ title: 'Failures caught in the top 5%', series, axis: fromZero(series), word: percent }),
