@@ -1,7 +1,6 @@
 package overview
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -82,7 +81,7 @@ func HeatOf(s *fleet.Snapshot, q HeatQuery) (Heat, error) {
 	}
 	groups := len(cells)
 	cells = riskiest(cells, mostCells)
-	slices.SortFunc(cells, func(a, b cell) int { return natural(label.Value(int(a.code)), label.Value(int(b.code))) })
+	sortNaturally(cells, func(c cell) string { return label.Value(int(c.code)) })
 	if len(cells) > 0 && cells[0].code == 0 {
 		cells = append(cells[1:], cells[0])
 	}
@@ -135,27 +134,36 @@ func seat(members []Member, cells []cell) []Member {
 	for i := range members {
 		members[i].Cell = byCode[members[i].Cell]
 	}
-	slices.SortFunc(members, func(a, b Member) int { return natural(a.Node, b.Node) })
+	sortNaturally(members, func(m Member) string { return m.Node })
 	return members
 }
 
-// natural orders text with numbers by their size, so that r9 comes before r10.
-func natural(a, b string) int {
-	digits := func(s string) (n int) {
-		for n < len(s) && '0' <= s[n] && s[n] <= '9' {
-			n++
-		}
-		return n
+// sortNaturally orders items by name, with numbers by their size, so that r9 comes before r10.
+func sortNaturally[T any](items []T, name func(T) string) {
+	type keyed struct {
+		key  string
+		item *T
 	}
-	for a != "" && b != "" {
-		i, j := digits(a), digits(b)
-		if i == 0 || j == 0 {
-			i, j = 1, 1
-		}
-		if c := cmp.Or(i-j, strings.Compare(a[:i], b[:j])); c != 0 {
-			return c
-		}
-		a, b = a[i:], b[j:]
+	before, all := slices.Clone(items), make([]keyed, len(items))
+	for i, item := range items {
+		all[i] = keyed{naturalKey(name(item)), &before[i]}
 	}
-	return len(a) - len(b)
+	slices.SortFunc(all, func(a, b keyed) int { return strings.Compare(a.key, b.key) })
+	for i, k := range all {
+		items[i] = *k.item
+	}
+}
+
+// naturalKey puts each number's length before it.
+func naturalKey(name string) string {
+	key := make([]byte, 0, 64)
+	for name != "" {
+		digits := len(name) - len(strings.TrimLeft(name, "0123456789"))
+		if digits > 0 {
+			key = append(key, '0', byte(digits))
+		}
+		part := max(digits, 1)
+		key, name = append(key, name[:part]...), name[part:]
+	}
+	return string(key)
 }

@@ -8,6 +8,7 @@ import { nodeHref } from './route.js';
 
 // A risk is one step hotter for each of these multiples of the fleet's mean that it reaches.
 export const HEAT_STEPS = [1.25, 2, 4, 8];
+const AT_RISK = 4; // as the aggregator counts them
 export const heatOf = (risk, fleet) => (fleet.mean_risk > 0 ? HEAT_STEPS.filter((step) => risk >= step * fleet.mean_risk).length : 0);
 export const ratioOf = (risk, fleet) => times(fleet.mean_risk > 0 ? risk / fleet.mean_risk : 1);
 
@@ -28,9 +29,10 @@ const HINTS = new Map([['critical', ['bad', 'Critical']], ['warning', ['warn', '
 // absence is why a node's last hint says nothing of the present, if so.
 export const absence = (node) => [...FLAGS.keys()].find((flag) => node.flags?.includes(flag));
 
-export function stateCell(node) {
+export function stateCell(node, fleet) {
   const main = FLAGS.get(absence(node)) ?? HINTS.get(node.hint);
-  const more = [...(node.flags ?? []).map((flag) => MORE_FLAGS.get(flag)), node.faulty && ['bad', 'Past the cut']].filter(Boolean);
+  const verdict = node.faulty ? ['bad', 'Past the cut'] : main[0] === 'quiet' && node.risk > AT_RISK * fleet.mean_risk && ['mild', 'At risk'];
+  const more = [...(node.flags ?? []).map((flag) => MORE_FLAGS.get(flag)), verdict].filter(Boolean);
   return h('span.badges', (main[0] === 'quiet' && more.length ? more : [main, ...more]).map((b) => badge(...b)));
 }
 

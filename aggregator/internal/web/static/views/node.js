@@ -26,7 +26,7 @@ function memory(history, node) {
   const ahead = absence(node) ? [] : timed(history.forecast);
   const series = [
     { name: 'Expected an hour before', tone: 'peer', points: timed(history.predicted, 1.5 * HOUR) },
-    { name: 'Forecast', tone: 'forecast', points: ahead.length ? [{ ...last, low: last.value, high: last.value }, ...ahead] : [] },
+    { name: 'Forecast', tone: 'forecast', dots: true, points: ahead.length ? [{ ...last, low: last.value, high: last.value }, ...ahead] : [] },
     { name: 'Observed', tone: 'own', points: observed },
   ].filter((s) => s.points.length);
   const marks = [
@@ -54,7 +54,7 @@ function ranks(history) {
   const worst = Math.max(2, ...history.ranks.map((r) => r.of));
   const ticks = [...Array.from({ length: Math.floor(Math.log10(worst / 2)) + 1 }, (_, i) => 10 ** i), worst];
   const series = [{ name: 'Rank', tone: 'own', points, dots: points.length < 30 }];
-  return chart({ title: 'Rank', series, word: whole, since: now() - 3 * HOUR, axis: { ticks, place: (rank) => 1 - Math.log(rank) / Math.log(worst) } });
+  return chart({ title: 'Rank', series, word: whole, since: now() - HOUR / 2, axis: { ticks, place: (rank) => 1 - Math.log(rank) / Math.log(worst) } });
 }
 
 function signalTile(signal, hours) {
@@ -123,7 +123,7 @@ export function nodeView(fleet, parameters) {
   const by = parameters.get('peers') ?? 'rack';
   const more = { by, history: read(`${path}/history`, { peers: by }), explanation: read(`${path}/explanation`), actions: read('actions', { node: name, limit: ROWS }) };
   return [
-    heading([name, node && [' ', stateCell(node), ' ', simulatedTag(node)]],
+    heading([name, node && [' ', stateCell(node, fleet), ' ', simulatedTag(node)]],
       node && ['Why this node? ', node.last_seen ? ['Last heard ', ago(node.last_seen)] : 'Never heard from', node.agent && `; agent version ${node.agent}`, '.']),
     loaded(answer, () => details(node, fleet, parameters, more)),
   ];

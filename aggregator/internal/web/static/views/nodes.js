@@ -33,7 +33,7 @@ export function nodesView(fleet, parameters) {
     h('section.card', { class: !settled && 'loading-next', 'aria-label': 'Ranking' }, loaded(last, ({ nodes }) => [
       nodes.length === 0 ? empty('No node matches.', ['Retired nodes are not ranked. ', h('a', { href: href('nodes') }, 'See all nodes.')]) :
         table(nodes, (n) => n.node, ['Node', nodeCell, 'first'], ['Rank', (n) => whole(n.rank), 'number'], ['Risk', (n) => riskCell(n.risk, fleet), 'number'],
-          ['State', stateCell, 'tight'], ['Time left', timeLeft, 'number'], ['Raised by', raisedCell, 'prose']),
+          ['State', (n) => stateCell(n, fleet), 'tight'], ['Time left', timeLeft, 'number'], ['Raised by', raisedCell, 'prose']),
       pager(offsetOf(parameters), ROWS, total),
     ])),
   ];

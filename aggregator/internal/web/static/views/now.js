@@ -23,11 +23,11 @@ function lede({ counts, nodes, stale }) {
   return stale ? 'Nothing did at the last ranking, but that is stale.' : `Nothing urgent among ${count(nodes, 'node')}.`;
 }
 
-function list(title, note, show, nothing, ...columns) {
+function list(fleet, title, note, show, nothing, ...columns) {
   const answer = read('overview/nodes', { show, limit: ROWS });
   const total = answer.data?.total;
   return section(title, { note, aside: total > ROWS && h('a', { href: href('nodes', { show }) }, `All ${whole(total)}`) },
-    loaded(answer, ({ nodes }) => (nodes.length ? table(nodes, (n) => n.node, ['Node', nodeCell, 'first'], ['State', stateCell, 'tight'], ...columns) : nothing)));
+    loaded(answer, ({ nodes }) => (nodes.length ? table(nodes, (n) => n.node, ['Node', nodeCell, 'first'], ['State', (n) => stateCell(n, fleet), 'tight'], ...columns) : nothing)));
 }
 
 export function nowView(fleet) {
@@ -43,13 +43,13 @@ export function nowView(fleet) {
       stat('Aging', 'aging', 'losing, with days left'), stat('At risk', 'at_risk', 'far above the mean'),
       { name: 'Down or silent', value: whole(counts.down + counts.silent), note: counts.maintenance ? `and ${whole(counts.maintenance)} in maintenance` : 'not reporting', tone: counts.down + counts.silent ? '' : 'zero', href: href('nodes', { show: UNHEARD }) },
       { name: 'Failures expected', value: rough(fleet.mean_risk * fleet.nodes), note: `in ${fleet.horizon_hours} h, the sum of risks`, href: href('trust') }),
-    list('Running out', "By each host's own forecast, the soonest first.", RUNNING_OUT,
+    list(fleet, 'Running out', "By each host's own forecast, the soonest first.", RUNNING_OUT,
       empty('No host is running out.', 'Agents watch memory, file handles, PIDs, disk space and inodes. To see what one sees:', 'sudo nodecast-agent status'),
-      ['Time left', timeLeft, 'number'], ['Culprit', culpritCell, 'name'], ['Reason', (n) => n.reason && sentence(n.reason), 'prose'], ['Remedy', (n) => n.action && eventBadge(n.action), 'tight']),
-    list('At risk', `The others most likely to fail within ${fleet.horizon_hours} hours, where the fleet's mean is ${percent(fleet.mean_risk)}. ${fleet.model.cut ?? ''}`, 'at_risk',
+      risk, ['Time left', timeLeft, 'number'], ['Culprit', culpritCell, 'name'], ['Reason', (n) => n.reason && sentence(n.reason), 'prose'], ['Remedy', (n) => n.action && eventBadge(n.action), 'tight']),
+    list(fleet, 'At risk', `The others most likely to fail within ${fleet.horizon_hours} hours, where the fleet's mean is ${percent(fleet.mean_risk)}. ${fleet.model.cut ?? ''}`, 'at_risk',
       empty('No other node stands out.', ['None is past the cut, or above four times the mean risk. ', h('a', { href: href('nodes') }, 'See the whole ranking.')]),
       risk, ['Rank', (n) => whole(n.rank), 'number'], ['Time left', timeLeft, 'number'], ['Raised by', raisedCell, 'prose']),
-    counts.down + counts.silent + counts.suspect > 0 && list('Down, silent or suspect', 'Nodes whose reports have stopped, or cannot be right.', UNHEARD, empty('All are back.'),
+    counts.down + counts.silent + counts.suspect > 0 && list(fleet, 'Down, silent or suspect', 'Nodes whose reports have stopped, or cannot be right.', UNHEARD, empty('All are back.'),
       ['Last heard', (n) => n.last_seen && ago(n.last_seen), 'number'], ['Last hint', (n) => n.reason ?? n.hint, 'prose']),
   ];
 }
