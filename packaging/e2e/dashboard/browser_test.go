@@ -18,7 +18,7 @@ import (
 	"github.com/nodecast/nodecast/packaging/e2e/harness"
 )
 
-const patience = 3 * time.Minute
+const patience = time.Minute
 
 // tab is a browser's page, with all that it has requested and logged.
 type tab struct {

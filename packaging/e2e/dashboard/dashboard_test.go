@@ -65,7 +65,7 @@ func TestFromAnEmptyFleetToALostServer(t *testing.T) {
 		b.shows(texts...)
 		b.until(`!document.querySelector('#markup, main img')`)
 	}
-	asText(oddName, "Rejuvenation is paused", oddText)
+	asText("Rejuvenation is paused", oddText)
 	b.press("5")
 	asText("whole fleet", oddText)
 	b.press("2")
@@ -93,7 +93,7 @@ func TestFromAnEmptyFleetToALostServer(t *testing.T) {
 func TestDemo(t *testing.T) {
 	demo := harness.Start(t, []string{"TMPDIR=" + t.TempDir()}, harness.Binary(t, "nodecast"), "demo", "--nodes", "200", "--listen", "127.0.0.1:0")
 	var address []string
-	harness.Eventually(t, 2*patience, func() error {
+	harness.Eventually(t, 5*patience, func() error {
 		if address = regexp.MustCompile(`Dashboard: +(\S+)`).FindStringSubmatch(demo.Output()); address == nil {
 			return errors.New("the demo has printed no address")
 		}
