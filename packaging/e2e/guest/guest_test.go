@@ -59,7 +59,8 @@ func boot(t *testing.T, job string, memoryMiB int) *guest {
 	qemu := exec.Command(harness.Need(t, "qemu-system-x86_64"), "-accel", "tcg", "-m", fmt.Sprint(memoryMiB),
 		"-nodefaults", "-display", "none", "-nic", "none", "-device", "virtio-rng-pci",
 		"-kernel", filepath.Join(base, "vmlinuz"), "-initrd", filepath.Join(base, "initrd"),
-		"-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off systemd.default_timeout_start_sec=600",
+		"-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off no_timer_check transparent_hugepage=never "+
+			"systemd.default_timeout_start_sec=600",
 		"-drive", "if=virtio,cache=unsafe,file="+root, "-drive", "if=virtio,format=raw,readonly=on,file="+archive,
 		"-serial", "file:"+console, "-serial", "stdio")
 	qemu.Stderr, qemu.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}

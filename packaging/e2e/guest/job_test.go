@@ -38,10 +38,11 @@ func (j job) packages(version, programs, formats string) job {
 }
 
 // hogs adds leak.service, and innocent.service, which is larger and never grows.
+// Real-time priority keeps the leak at its pace however busy the guest is.
 func (j job) hogs(innocentMiB, leakKiB int) job {
 	j.command([]string{"CGO_ENABLED=0", "GOARCH=amd64"}, "go", "build", "-o", j.dir, "./testdata/hog")
 	for name, flags := range map[string]string{"innocent": fmt.Sprint("-hold ", innocentMiB), "leak": fmt.Sprint("-leak ", leakKiB)} {
-		harness.WriteFile(j.t, filepath.Join(j.dir, name+".service"), "[Service]\nExecStart=/job/hog "+flags+"\n[Install]\nWantedBy=multi-user.target\n")
+		harness.WriteFile(j.t, filepath.Join(j.dir, name+".service"), "[Service]\nCPUSchedulingPolicy=fifo\nExecStart=/job/hog "+flags+"\n[Install]\nWantedBy=multi-user.target\n")
 	}
 	return j
 }

@@ -6,12 +6,18 @@ import (
 	"log"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 func main() {
 	hold := flag.Int("hold", 1, "MiB to take at the start")
 	leak := flag.Int("leak", 0, "KiB to leak each second")
 	flag.Parse()
+	// With its own code evicted, it would crawl in a thrashing guest and never reach the OOM killer.
+	if err := syscall.Mlockall(syscall.MCL_CURRENT | unix.MCL_ONFAULT); err != nil {
+		log.Fatal(err)
+	}
 	take(*hold << 20)
 	const steps = 4 // a second
 	for range time.Tick(time.Second / steps) {
