@@ -81,6 +81,8 @@ type Op struct {
 	// OwnChecks skips checking the body against its schema, for a handler that
 	// checks it faster or must accept fields that it does not know.
 	OwnChecks bool
+	// Private leaves the operation out of the description: only our own commands call it.
+	Private bool
 }
 
 // Read registers an operation that changes nothing. I is a huma input struct; O is the JSON body.
@@ -100,7 +102,7 @@ func register[I, O any](s *Server, op Op, need level, handle func(context.Contex
 	s.needs[op.Route] = need
 	huma.Register(s.huma, huma.Operation{
 		Method: method, Path: route, OperationID: op.ID, Summary: op.Summary, Security: need.security(),
-		MaxBodyBytes: op.MaxBody, BodyReadTimeout: time.Minute, SkipValidateBody: op.OwnChecks,
+		MaxBodyBytes: op.MaxBody, BodyReadTimeout: time.Minute, SkipValidateBody: op.OwnChecks, Hidden: op.Private,
 	}, func(ctx context.Context, in *I) (*response[O], error) {
 		out, err := handle(ctx, in)
 		if err == nil {

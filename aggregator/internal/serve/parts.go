@@ -37,6 +37,7 @@ func assemble(ctx context.Context, b *broker.Broker, cfg Config, log zerolog.Log
 // Routes registers the whole API. With zero Parts it can be described, though not called.
 func (p Parts) Routes(s *api.Server) {
 	api.Live(s, p.live)
+	api.History(s, p.live)
 	names := new(placement.Names)
 	extender := kube.NewExtender(p.live.Snapshot, names)
 	api.Placement(s, p.live.Snapshot, names)
