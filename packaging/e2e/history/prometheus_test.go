@@ -48,7 +48,7 @@ func madeUpPast(start time.Time) string {
 			for minute := range 480 {
 				now, up, labels := start.Add(time.Duration(minute)*time.Minute), 1.0, ""
 				switch {
-				case host == 1 && minute > 150 && minute < 200:
+				case host == 1 && minute > 155 && minute < 200:
 					up, boot = 0, now
 				case host == 2 && minute == 275:
 					boot, kernel = now.Add(-20*time.Second), "6.2"
@@ -139,7 +139,7 @@ func TestImportFromRealPrometheus(t *testing.T) {
 	past, err := fetch("--selector", `job="past"`)
 	harness.Must(t, err)
 	failures, events, samples := rowsOf(t, past, "failures"), rowsOf(t, past, "events"), rowsOf(t, past, "samples")
-	if len(failures) != 1 || failures[0]["node"] != "h1" || failures[0]["cause"] != "inferred_reboot" || failures[0]["start"] != start.Add(150*time.Minute).Format(time.RFC3339) {
+	if len(failures) != 1 || failures[0]["node"] != "h1" || failures[0]["cause"] != "inferred_reboot" || failures[0]["start"] != start.Add(160*time.Minute).Format(time.RFC3339) {
 		t.Errorf("failures: %v", failures)
 	}
 	if len(events) != 1 || events[0]["node"] != "h2" || events[0]["kind"] != "maintenance" {
