@@ -23,7 +23,7 @@ const (
 )
 
 // Part is the stored form of some history.
-var Part = durable.Format[live.Recorded]{Name: "history", Version: 1}
+var Part = durable.Format[live.Recorded]{Name: "history-part", Version: 1}
 
 // Send streams a past as parts, each after its length in 4 bytes, and ends with
 // a length of zero. The nodes come first; roll-ups number them across all parts.
