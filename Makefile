@@ -18,11 +18,16 @@ lint:
 	golangci-lint run
 	go vet -tags e2e ./...
 
-e2e:
-	go test -tags e2e -count=1 -p 1 -timeout 60m ./packaging/e2e/... ./aggregator/internal/broker
+# These two need root, and what packaging/e2e/install.sh installs.
+e2e bench: export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-bench: build
-	go test -p 1 -run '^$$' -bench . -timeout 60m ./...
+e2e:
+	go test -tags e2e -count=1 -p 1 -timeout 60m ./packaging/e2e/... ./aggregator/internal/broker ./agent/internal/probe
+
+# BENCH narrows the run, as in: make bench BENCH=Footprint
+BENCH ?= .
+bench:
+	go test -tags e2e -p 1 -run '^$$' -bench '$(BENCH)' -timeout 3h ./...
 
 packages:
 	VERSION=$(VERSION) packaging/build.sh
