@@ -156,6 +156,11 @@ func (t *Trainer) fit(ctx context.Context, source Source, serving *ming.Model, a
 	if attempt.Why = decision.Why; err != nil || !decision.Changed {
 		return nil, err
 	}
+	if decision.Model.Info.Failures == 0 {
+		// Storing it would fix its signals and labels, where ranking with no model follows the fleet's.
+		attempt.Why = "There is no failure with history before it to learn from, so nothing changes."
+		return nil, nil
+	}
 	data, err := decision.Model.Encode()
 	if err != nil {
 		return nil, err
