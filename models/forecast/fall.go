@@ -94,10 +94,17 @@ func findDrift(buckets []bucket) fall {
 	for _, b := range buckets {
 		noise += float64(b.High-b.Mean) / float64(n)
 	}
-	if rate*centre[n-1] < minDrift*noise {
+	lost := rate * centre[n-1]
+	if lost < minDrift*noise {
 		return fall{}
 	}
-	return fall{Onset: buckets[n-1].At - centre[n-1], Top: level + rate*centre[n-1], Pace: rate, Rate: rate, Found: level + noise, Level: level}
+	// The order of the rest is stale evidence once half the loss has come back.
+	for i := n / 2; i < n-1; i++ {
+		if float64(buckets[n-1].Mean-buckets[i].Mean) > lost/2+noise {
+			return fall{}
+		}
+	}
+	return fall{Onset: buckets[n-1].At - centre[n-1], Top: level + lost, Pace: rate, Rate: rate, Found: level + noise, Level: level}
 }
 
 // medianLoss is the Theil-Sen slope of the buckets' means, and Mann-Kendall's z for their falling.

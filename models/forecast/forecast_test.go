@@ -32,7 +32,8 @@ func TestForecastsBeatLastValueAndIntervalsHold(t *testing.T) {
 		steps := int(ahead.Seconds() / busy.every)
 		for i := len(seen) * 2 / 3; i+steps < len(seen); i++ {
 			truth, p := seen[i+steps], said[i][h]
-			ours, last, n = ours+math.Pow(p.Available-truth, 2), last+math.Pow(seen[i]-truth, 2), n+1
+			miss, change := p.Available-truth, seen[i]-truth
+			ours, last, n = ours+miss*miss, last+change*change, n+1
 			if p.Low <= truth && truth <= p.High {
 				held++
 			}

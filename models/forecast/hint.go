@@ -63,7 +63,11 @@ func (h Hint) Reason(resource string, amount func(float64) string) string {
 	if h.Exhaustion.IsZero() {
 		text += "; the loss has stopped, but nothing was given back"
 	} else {
-		text += fmt.Sprintf("; at %s an hour it runs out in %s", amount(h.Rate*hour), Span(h.Exhaustion.Sub(h.Time)))
+		rest := h.Exhaustion.Sub(h.Time)
+		text += fmt.Sprintf("; at %s an hour it runs out in %s", amount(h.Rate*hour), Span(rest))
+		if 2*h.Rate*rest.Seconds() < h.Left { // the figures would not seem to add up
+			text += ", allowing for dips and a rising pace"
+		}
 	}
 	return strings.TrimSuffix(text+"; "+h.Shedding.String(), "; ")
 }

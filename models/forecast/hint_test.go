@@ -260,3 +260,48 @@ func TestWatcher(t *testing.T) {
 		t.Errorf("a raised limit gave %s", h.State)
 	}
 }
+
+func TestSlowLeakClearsForGoodWhenMemoryReturns(t *testing.T) {
+	for name, c := range map[string]struct {
+		span  float64
+		state hint.State
+	}{"aging": {40 * day, hint.Aging}, "warning": {4.7 * day, hint.Warning}} {
+		free := func(t float64) float64 {
+			if t > 4*day {
+				t = 0
+			}
+			return leak(0, c.span)(t)
+		}
+		got := host{every: 300, until: 8 * day, free: free, noise: 0.002}.run(forecast.New())
+		if before, again := got.at(4*day).State, got.first(hint.Aging, 4*day+300); before != c.state || again <= 8*day {
+			t.Errorf("%s: %s before the restart, and not ok %.1f h after it", name, before, (again-4*day)/hour)
+		}
+	}
+}
+
+func TestGapsHideNoLeakAndMakeNone(t *testing.T) {
+	// Only every other two hours are sampled.
+	gaps := func(t float64, _ *time.Time, v *signal.Values) {
+		if math.Mod(t, 4*hour) >= 2*hour {
+			*v = signal.Values{}
+		}
+	}
+	got := host{every: 60, until: 4 * day, free: leak(2*day, 2*day), noise: 0.01, change: gaps}.run(forecast.New())
+	if warning, critical := got.first(hint.Warning, 0), got.first(hint.Critical, 0); warning < 2.5*day || warning > 3.3*day || critical > 4*day-2*hour {
+		t.Errorf("warning after %.1f h and critical after %.1f h", warning/hour, critical/hour)
+	}
+}
+
+func TestJobThatNearlyFillsMemoryIsLearntButNotBeyondItsDepth(t *testing.T) {
+	// Every two hours a job takes memory down to 8% in five minutes. The sixth does not stop.
+	free := func(t float64) float64 {
+		if since := math.Mod(t, 2*hour) - hour; since > 0 && (since <= 5*minute || t > 10*hour) {
+			return 0.88 - 0.8*since/(5*minute)
+		}
+		return 0.88
+	}
+	got := host{every: 15, until: 11*hour + 330, free: free}.run(forecast.New())
+	if first := got.first(hint.Warning, 4*hour); first <= 11*hour+5*minute || got.at(11*hour+330).State != hint.Critical {
+		t.Errorf("after two such jobs, the next alarm came at %.3f h", first/hour)
+	}
+}

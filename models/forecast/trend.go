@@ -17,11 +17,12 @@ const (
 	driftTime     = 22 * hour // between the first and last buckets of a day, so that a daily cycle is no drift
 	agingHorizon  = year      // a slower loss will meet a reboot first
 
-	brink     = 0.15 // of the limit: below this, no habit excuses a fall
-	exhausted = 0.02 // of the limit: the kernel kills before MemAvailable reaches zero
-	burstTime = hour // a shorter fall that ends by itself is taken for a job
-	habitTime = 8 * day
-	habitRoom = 1.1 // a habit may go this much further than it did before
+	brink     = 0.15        // of the limit: below this, only a firm habit excuses a fall
+	exhausted = 0.02        // of the limit: the kernel kills before MemAvailable reaches zero
+	burstTime = hour        // a shorter fall that ends by itself is taken for a job
+	spikeTime = 10 * minute // a shorter fall may be the start of any of the host's usual dips
+	habitTime = 8 * day     // long enough for a weekly job
+	habitRoom = 1.1         // a habit may go this much further than it did before
 
 	minSamples = 3
 )
@@ -55,18 +56,17 @@ type trend struct {
 	Held      outlook // the present alarm, if any
 	Confirmed float64 // when a fall last bore it out
 	Remedied  bool    // if it ends, a remedy ended it
-	Burst     fall    // the last short fall that raised an alarm and then ended by itself
+	Burst     fall    // the deepest recent short fall that raised an alarm and then ended by itself
+	Bursts    int     // how many of those there have been
 }
 
 func (t *trend) observe(dt float64, r room) outlook {
 	t.Now += dt
 	if held := t.Held; held.State.Alarm() && r.givenBack(held.Fall.Top, held.Fall.Level) {
-		t.Held = outlook{}
 		if t.Remedied {
 			t.forget()
-		} else if t.Now-held.Fall.Onset < burstTime {
-			t.Burst = held.Fall
 		}
+		t.endAlarm()
 	}
 	t.Ladder.add(t.Now, dt, r)
 	if t.Samples = min(t.Samples+1, minSamples); t.Samples < minSamples {
@@ -75,6 +75,20 @@ func (t *trend) observe(dt float64, r room) outlook {
 	o := t.hold(t.worst(r), r)
 	t.Last = o.State
 	return o
+}
+
+// endAlarm drops the alarm. If it was short and no remedy ended it, it was a job, and may come again.
+func (t *trend) endAlarm() {
+	if f := t.Held.Fall; t.Held.State.Alarm() && !t.Remedied && t.Now-f.Onset < burstTime {
+		if t.Now-t.Burst.Onset > habitTime {
+			t.Bursts = 0
+		}
+		if t.Bursts++; t.Bursts == 1 || f.Level < t.Burst.Level {
+			t.Burst = f
+		}
+		t.Burst.Onset = f.Onset
+	}
+	t.Held, t.Remedied = outlook{}, false
 }
 
 func (t *trend) forget() { *t = trend{Now: t.Now, Samples: t.Samples} }
@@ -121,15 +135,19 @@ func (f *fall) ripple(r room) bool { return f.lost() < exhausted*r.limit && f.ag
 
 // habitual reports whether the host is known to lose as much, in about as long, and get it back.
 func (t *trend) habitual(f *fall, r room) bool {
-	if f.Level < brink*r.limit {
-		return false
-	}
 	lost, age := f.lost(), f.age()
-	if age < burstTime && t.Now-t.Burst.Onset < habitTime && lost <= habitRoom*t.Burst.lost() {
+	known := age < burstTime && t.Bursts > 0 && t.Now-t.Burst.Onset < habitTime
+	if f.Level < brink*r.limit {
+		// Once may have been a person's restart, and a burst that left nothing was no job.
+		return known && t.Bursts > 1 && f.Level >= t.Burst.Level-exhausted*r.limit && t.Burst.Level > 2*exhausted*r.limit
+	}
+	if known && lost <= habitRoom*t.Burst.lost() {
 		return true
 	}
 	for k := range t.Ladder {
-		if span := float64(t.Ladder[k].newest().Span); span >= age/2 && span <= 4*age && lost <= habitRoom*t.Ladder[k].Swing {
+		rung := &t.Ladder[k]
+		if span := float64(rung.newest().Span); span >= age/2 && span <= 4*age && lost <= habitRoom*rung.Swing ||
+			age < spikeTime && lost <= habitRoom*rung.Dip {
 			return true
 		}
 	}
@@ -160,7 +178,8 @@ func (t *trend) judge(f *fall, r room) outlook {
 	switch {
 	case safe <= min(criticalReach*age, criticalLead) && f.lost() > criticalLoss*headroom:
 		o.State = hint.Critical
-	case min(ramRest, safe) <= min(age*max(warningReach, age/proofTime), day):
+	// However fast, a fall as short as a job may take half of what is free.
+	case min(ramRest, safe) <= min(age*max(warningReach, age/proofTime), day) && (age >= burstTime || f.lost() > ram):
 		o.State = hint.Warning
 	case age >= proofTime && o.Rest <= day && t.Last == hint.Aging: // what was aging is not ok for having come closer
 		o.State = hint.Warning
@@ -196,7 +215,7 @@ func (t *trend) hold(o outlook, r room) outlook {
 		held.Fall.Level, held.Stopped = min(held.Fall.Level, t.Ladder.recentHigh()), true
 		o = *held
 	default:
-		*held, t.Remedied = outlook{}, false
+		t.endAlarm()
 	}
 	return o
 }

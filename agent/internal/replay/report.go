@@ -2,6 +2,7 @@ package replay
 
 import (
 	"io"
+	"path/filepath"
 	"slices"
 
 	"github.com/nodecast/nodecast/common/chart"
@@ -34,7 +35,7 @@ func series(points []point, value func(*point) float64) []float64 {
 // WriteReport writes a self-contained page of observed against forecast.
 func (r *Result) WriteReport(out io.Writer) error {
 	page := chart.Page{
-		Title: "Replay of " + r.name, Subtitle: r.extent(), Notices: r.Notes,
+		Title: "Replay of " + filepath.Base(r.name), Subtitle: r.extent(), Notices: r.Notes,
 		Figures: []chart.Figure{{Name: "State at the end", Value: r.last.State.String(), Note: reason(r.last)}},
 	}
 	if at := r.last.Exhaustion; !at.IsZero() {
