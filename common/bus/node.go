@@ -2,6 +2,7 @@ package bus
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -37,6 +38,20 @@ func DialNode(access *wire.Access, sender wire.Sender, key nkeys.KeyPair, more .
 // Join asks for a name for the holder of a key. Nothing is sent to a server
 // that does not match the token's pin.
 func Join(ctx context.Context, token *wire.Token, node string, key nkeys.KeyPair) (*wire.Access, error) {
+	const attempts = 3 // asking twice with one key is harmless
+	for attempt, wait := 1, NodeBackoff(); ; attempt++ {
+		granted, err := join(ctx, token, node, key)
+		_, answered := errors.AsType[wire.Refusal](err)
+		final := err == nil || answered || Refused(err) || errors.Is(err, ErrUntrusted) || errors.Is(err, nats.ErrNoServers)
+		if final || attempt == attempts || !Sleep(ctx, wait.Next()) {
+			return granted, err
+		}
+	}
+}
+
+func join(ctx context.Context, token *wire.Token, node string, key nkeys.KeyPair) (*wire.Access, error) {
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second) // an election in the cluster takes up to nine
+	defer cancel()
 	public, err := key.PublicKey()
 	if err != nil {
 		return nil, err

@@ -72,7 +72,8 @@ func (s *Server) start() error {
 	if err != nil {
 		return err
 	}
-	opt := &server.Options{NoSigs: true}
+	// nats.go gives up on a connection whose first ping overtakes its login, as it does after two seconds of a busy one.
+	opt := &server.Options{NoSigs: true, DisableShortFirstPing: true}
 	if err := opt.ProcessConfigString(config); err != nil {
 		return fmt.Errorf("configuring NATS: %w", err)
 	}

@@ -4,6 +4,7 @@ package faults
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"strings"
@@ -21,6 +22,8 @@ import (
 	"github.com/nodecast/nodecast/common/wire"
 	"github.com/nodecast/nodecast/packaging/e2e/harness"
 )
+
+var connections = flag.Int64("connections", 10_000, "the nodes of BenchmarkReconnect")
 
 // stayConnected dials and backs off as an agent does. It counts as online from the receipt of a report.
 func stayConnected(ctx context.Context, name string, access *wire.Access, key nkeys.KeyPair, online *atomic.Int64) {
@@ -66,7 +69,7 @@ func usage(b *testing.B, pid int) (cpu time.Duration, residentKiB int) {
 // own TLS connection, and times from its start until all have reported again.
 // The clients share the machine with it.
 func BenchmarkReconnect(b *testing.B) {
-	const nodes = 10_000
+	nodes := *connections
 	aggregator := harness.Serve(b)
 	token, err := wire.ParseToken(aggregator.Run(b, "token"))
 	harness.Must(b, err)
@@ -111,5 +114,5 @@ func BenchmarkReconnect(b *testing.B) {
 	cpu, resident := usage(b, aggregator.Pid)
 	b.ReportMetric(b.Elapsed().Seconds()/float64(b.N), "s/restart")
 	b.ReportMetric(cpu.Seconds(), "server-CPU-s")
-	b.ReportMetric(float64(resident-idle)/nodes, "KiB/connection")
+	b.ReportMetric(float64(resident-idle)/float64(nodes), "KiB/connection")
 }
