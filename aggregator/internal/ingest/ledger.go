@@ -23,6 +23,8 @@ const (
 	MaxAge  = MaxDays * 24 * time.Hour
 	// A broker's clock that goes back by more than setBack had been wrong.
 	setBack = 10 * time.Minute
+	// A hint that arrives later than hintLife, or three reports if that is longer, is history and not the node's state.
+	hintLife = 15 * time.Minute
 	// cloneMemory keeps the flag up across a few missed reports of either host.
 	cloneMemory = 10 * time.Minute
 	// A node may send eventBurst events at once, then one every eventEvery. An
@@ -225,18 +227,21 @@ func (l *Ledger) advance(id fleet.ID, r *wire.Report, at wire.Millis, clock cloc
 	}
 	n.Epoch, n.Seq, n.Stamp, n.Latest = r.Epoch, r.Seq, r.Time, at
 	n.Stopped = slices.ContainsFunc(r.Events, func(e wire.Event) bool { return e.Kind == wire.EventStop })
-	if state := r.Hint.State; state != n.State && max(state, n.State) > hint.OK {
+	h := r.Hint
+	if between(at, clock.now) > n.Overdue(hintLife) {
+		h = wire.Hint{}
+	}
+	if h.State != n.State && max(h.State, n.State) > hint.OK {
 		l.Urgent, l.Rescore = true, append(l.Rescore, id)
 	}
-	n.State, n.Hint = r.Hint.State, nil
-	if h := r.Hint; h.State > hint.OK {
+	n.State, n.Hint, n.Forecast = h.State, nil, append(n.Forecast[:0], h.Forecast...)
+	if h.State > hint.OK {
 		h.Forecast = nil
 		if h.Exhaustion != 0 {
 			h.Exhaustion -= clock.skew
 		}
 		n.Hint = new(h)
 	}
-	n.Forecast = append(n.Forecast[:0], r.Hint.Forecast...)
 	l.trace(id, r, at)
 }
 

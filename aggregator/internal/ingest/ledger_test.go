@@ -101,6 +101,17 @@ func TestWrongClocks(t *testing.T) {
 	}
 }
 
+func TestAHintFromABacklogIsNotThePresentState(t *testing.T) {
+	for late, want := range map[wire.Millis]hint.State{5 * minute: hint.Critical, 48 * hour: hint.Unknown} {
+		l, r := New(), report(1, 1, noon-late, 1)
+		r.Hint.State = hint.Critical
+		send(l, "a", noon, r)
+		if n := l.Node(0); n.State != want || (n.Hint != nil) != want.Alarm() || n.Open.Means[history.HintSignal].Value != float32(hint.Critical) {
+			t.Errorf("%d minutes late: %+v", late/minute, n)
+		}
+	}
+}
+
 func TestClones(t *testing.T) {
 	type sent struct {
 		epoch, seq   uint64

@@ -63,11 +63,11 @@ func advance(old List, since timers, advice placement.Advice, c Config, now time
 	var due []fleet.Node
 	for n := range advice.Unordered() {
 		if pastCut(n) && !n.Flags().Has(fleet.Unavailable) && !listed[n.Name()] &&
-			(held(n.Name(), c.EnterAfter.Duration) || placement.State(n) == hint.Critical) {
+			(held(n.Name(), c.EnterAfter.Duration) || n.State() == hint.Critical) {
 			due = append(due, n)
 		}
 	}
-	urgency := func(n fleet.Node) hint.State { return max(placement.State(n), hint.Warning) }
+	urgency := func(n fleet.Node) hint.State { return max(n.State(), hint.Warning) }
 	slices.SortFunc(due, func(a, b fleet.Node) int { return cmp.Or(cmp.Compare(urgency(b), urgency(a)), a.Rank()-b.Rank()) })
 	room := min(len(due), max(0, c.Budget(advice.Len())-len(listed)))
 	for _, n := range due[:room] {
@@ -89,4 +89,4 @@ func advance(old List, since timers, advice placement.Advice, c Config, now time
 	return next, running
 }
 
-func pastCut(n fleet.Node) bool { return n.Faulty() || placement.State(n) == hint.Critical }
+func pastCut(n fleet.Node) bool { return n.Faulty() || n.State() == hint.Critical }

@@ -90,19 +90,6 @@ func mostlySilent(s *fleet.Snapshot) bool {
 	return 2*silent > sample
 }
 
-// State is the state of a node's hint, or Unknown if the hint came from a
-// backlog: the exhaustion that it foresees was long past when it arrived.
-func State(n fleet.Node) hint.State {
-	const longPast = time.Hour // an agent never foresees the past, so this only allows for delay
-	state := n.State()
-	if state > hint.OK {
-		if at := n.Hint().Exhaustion; at != 0 && n.LastSeen().Sub(at.Time()) > longPast && !n.Flags().Has(fleet.WrongClock) {
-			return hint.Unknown
-		}
-	}
-	return state
-}
-
 // Band is a ranked node's band. Maintenance counts even in a stale ranking,
 // since it is the operator's word and not a forecast.
 func (a Advice) Band(n fleet.Node) Band {
@@ -115,11 +102,11 @@ func (a Advice) Band(n fleet.Node) Band {
 		return Avoid
 	case a.Stale != "":
 		return Typical
-	case n.Faulty(), State(n).Alarm(), flags.Has(fleet.Down | fleet.Rejuvenating):
+	case n.Faulty(), n.State().Alarm(), flags.Has(fleet.Down | fleet.Rejuvenating):
 		return Avoid
 	case above(highRatio, highShare):
 		return High
-	case above(elevatedRatio, elevatedShare), State(n) == hint.Aging, flags.Has(unheard):
+	case above(elevatedRatio, elevatedShare), n.State() == hint.Aging, flags.Has(unheard):
 		return Elevated
 	case elevatedRatio*risk < a.typical && a.typical-risk >= negligibleRisk:
 		return Low
@@ -174,10 +161,10 @@ func (a Advice) Reason(name string) string {
 		return "down"
 	case n.Flags().Has(fleet.Rejuvenating):
 		return "being rejuvenated"
-	case State(n) >= hint.Aging && n.Hint().Reason != "":
-		return State(n).String() + ": " + n.Hint().Reason
-	case State(n) >= hint.Aging:
-		return "its agent reports " + State(n).String()
+	case n.State() >= hint.Aging && n.Hint().Reason != "":
+		return n.State().String() + ": " + n.Hint().Reason
+	case n.State() >= hint.Aging:
+		return "its agent reports " + n.State().String()
 	case n.Flags().Has(unheard):
 		return "not reporting since " + n.LastSeen().Format(time.RFC3339)
 	}

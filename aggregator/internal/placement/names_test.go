@@ -4,12 +4,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"testing"
-	"time"
 
 	"github.com/nodecast/nodecast/aggregator/internal/fleet"
 	"github.com/nodecast/nodecast/aggregator/internal/fleet/fleettest"
-	"github.com/nodecast/nodecast/common/hint"
-	"github.com/nodecast/nodecast/common/wire"
 )
 
 func named(names ...string) *fleet.Snapshot {
@@ -60,16 +57,6 @@ func TestOldAliasesNeverGiveAnotherNode(t *testing.T) {
 	got := Finder{named("b.example", "a.example", "c"), old.aliases}.FindAll([]string{"a", "a.example", "c"})
 	if got[0].Known() || got[1].Name() != "a.example" || got[2].Name() != "c" {
 		t.Errorf("%+v", got)
-	}
-}
-
-func TestAHintFromABacklogIsIgnored(t *testing.T) {
-	critical := func(name string, left time.Duration) fleettest.Node {
-		return fleettest.Node{Name: name, Hint: wire.Hint{State: hint.Critical, Exhaustion: wire.At(now.Add(left))}}
-	}
-	a := Advise(fleettest.Snapshot(now, critical("old", -48*time.Hour), critical("late", -time.Minute)), now)
-	if a.BandOf("old") != Typical || a.BandOf("late") != Avoid {
-		t.Errorf("old is %s, late is %s", a.BandOf("old"), a.BandOf("late"))
 	}
 }
 

@@ -11,9 +11,7 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
-	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"syscall"
 	"testing"
@@ -50,14 +48,7 @@ type bench struct {
 
 // BenchmarkFleet takes minutes, and runs once whatever b.N is.
 func BenchmarkFleet(tb *testing.B) {
-	config := harness.WriteFile(tb, filepath.Join(tb.TempDir(), "nodecast.toml"), "[ranking]\nretrain_every = \"0s\"\n")
-	b := &bench{B: tb, server: harness.Serve(tb, "--config", config)}
-	harness.Must(b, b.server.Stop(syscall.SIGTERM))
-	harness.Must(b, os.RemoveAll(b.server.State))
-	b.load = &generator{madeUp: makeUp(*nodes, *days), state: b.server.State}
-	b.load.store(tb, b.server.State)
-	debug.FreeOSMemory()
-	b.server.Restart(b)
+	b := startFleet(tb)
 	b.train()
 	harness.Must(b, b.server.Stop(syscall.SIGTERM))
 	b.restart("clean-restart")
@@ -164,6 +155,7 @@ func (b *bench) serve() {
 		slowestRank, slowestHint = max(slowestRank, b.status().RankTook), max(slowestHint, b.timeCritical(publisher))
 		node := "nodes/" + b.load.names[round]
 		for name, path := range map[string]string{"ranking": "ranking?limit=100&search=n07", "groups": "groups", "failures": "failures",
+			"overview": "overview", "heat": "overview/heat?by=rack", "attention": "overview/nodes?show=at_risk", "search": "overview/nodes?search=n07",
 			"models": "models", "influences": "influences", "history": node + "/history", "explanation": node + "/explanation"} {
 			asked := time.Now()
 			_, err := harness.Get(b.server.URL + "/api/v1/" + path)
