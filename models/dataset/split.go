@@ -41,22 +41,32 @@ func From(rows []Row, t time.Time) []Row {
 	return rows[i:]
 }
 
+// Before gives the rows whose horizons close before that of a cut opens.
+func Before(rows []Row, layout Layout, cut time.Time) []Row {
+	return rows[:len(rows)-len(From(rows, cut.Add(time.Second-layout.Horizon)))]
+}
+
+// SplitByTime holds back the fewest last cuts that stand for so many failures, and keeps those Before them.
+func SplitByTime(rows []Row, layout Layout, failures float64) (kept, held []Row) {
+	start := len(rows)
+	for ; start > 0 && failures > 0; start-- {
+		failures -= Failures(rows[start-1 : start])
+	}
+	if start == len(rows) {
+		return rows, nil
+	}
+	held = From(rows, rows[start].Cut)
+	return Before(rows, layout, held[0].Cut), held
+}
+
 // Split parts rows so that about a share of their failures lie in held, and
-// nothing in kept has seen them. Held is the later cuts, and cuts whose horizon
-// reaches into them are in neither part. Where history is too short to leave
-// kept two thirds of its due, held is other nodes.
+// nothing in kept has seen them. It splits by time; where history is too short
+// for that to leave kept two thirds of its due, held is other nodes.
 func Split(rows []Row, layout Layout, share float64) (kept, held []Row) {
 	total := Failures(rows)
-	due, start := share*total, len(rows)
-	for ; start > 0 && due > 0; start-- {
-		due -= Failures(rows[start-1 : start])
-	}
-	if start < len(rows) {
-		held = From(rows, rows[start].Cut)
-		kept = rows[:len(rows)-len(From(rows, held[0].Cut.Add(time.Second-layout.Horizon)))]
-		if Failures(kept) >= (1-share)*total*2/3 {
-			return kept, held
-		}
+	kept, held = SplitByTime(rows, layout, share*total)
+	if Failures(kept) >= (1-share)*total*2/3 {
+		return kept, held
 	}
 	kept, held = nil, nil
 	for _, row := range rows {

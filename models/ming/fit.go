@@ -2,6 +2,7 @@ package ming
 
 import (
 	"context"
+	"errors"
 	"math"
 	"slices"
 
@@ -26,10 +27,15 @@ const (
 	rankerTruncation                 = 100 // about the top tenth of a cut's sampled rows
 )
 
+var errTooAlike = errors.New("the failures are too close in time, and on too few nodes, to share between MING's two phases")
+
 // fitRanker trains MING's two phases. The ranker learns from one frozen first
 // phase's outputs on rows that it never saw, or it would learn their overfit.
 func (m *Model) fitRanker(ctx context.Context, rows []dataset.Row, opt Options) (err error) {
 	first, second := dataset.Split(rows, m.Layout, rankerRows)
+	if dataset.Failures(first) == 0 || dataset.Failures(second) == 0 {
+		return errTooAlike
+	}
 	if m.Base, err = FitBase(ctx, m.Schema, first, opt); err != nil {
 		return err
 	}

@@ -283,6 +283,41 @@ func TestAHandfulOfFailuresTeachesASignal(t *testing.T) {
 	}
 }
 
+func TestOddFleetsStillRank(t *testing.T) {
+	for name, c := range map[string]struct {
+		nodes, failing, failures int
+		apart                    time.Duration
+	}{
+		"one node that fails daily":  {1, 1, 60, day},
+		"every node fails every day": {3, 3, 180, 8 * time.Hour},
+		"a crash loop":               {30, 1, 200, time.Minute},
+		"a few crash loops":          {30, 3, 200, 10 * time.Minute},
+		"a power cut":                {60, 60, 60, 0},
+	} {
+		s, failures := dataset.NewState(dataset.LiveLayout(), dataset.KeepAll), make([][]dataset.Failure, c.nodes)
+		for i := range c.failures {
+			failures[i%c.failing] = append(failures[i%c.failing], dataset.Failure{Start: onDay(2).Add(time.Duration(i) * c.apart)})
+		}
+		must(s.Signal("x"))
+		for i := range c.nodes {
+			id := s.AddNode(fmt.Sprint(i), start)
+			s.Put(id, start, []float32{1})
+			s.SetFailures(id, failures[i])
+		}
+		now := onDay(4).Add(time.Duration(c.failures) * c.apart)
+		d, err := Retrain(t.Context(), s, now, nil, Options{})
+		if err != nil {
+			t.Errorf("%s: %v", name, err)
+			continue
+		}
+		for _, score := range must(NewRanker(must(Decode(must(d.Model.Encode()))), s, now).Score(t.Context(), nil)) {
+			if score.Score-score.Score != 0 || !(score.Risk >= 0 && score.Risk <= 1) {
+				t.Errorf("%s: %+v, after: %s", name, score, d.Why)
+			}
+		}
+	}
+}
+
 func TestModelFiles(t *testing.T) {
 	data := must(trained().Encode())
 	score := func(m *Model) []Score { return must(pastRanker(m, wholeState(), onDay(20)).Score(t.Context(), nil)) }

@@ -3,6 +3,7 @@ package ming
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -96,13 +97,15 @@ func Retrain(ctx context.Context, state *dataset.State, now time.Time, serving *
 	}
 	why := fmt.Sprintf("The cold-start ranker serves: with %s, there are too few to try MING.", count(m.Info.Failures, "failure"))
 	if canTry {
-		var scores []float32
-		if m, scores, why, err = m.challenger(ctx, kept, held, opt); err != nil {
+		if m, why, err = m.challenger(ctx, kept, held, opt); err != nil {
 			return Decision{}, err
 		}
 		if defending {
-			ours, theirs := lift(unseen, scores[len(held)-len(unseen):]), lift(unseen, serving.rescore(state, unseen))
-			versus := fmt.Sprintf("a lift of %.3g against %.3g on %.0f failures that neither had seen", max(ours, theirs), min(ours, theirs), dataset.Failures(unseen))
+			ours, theirs, failures, err := m.contest(ctx, state, serving, ex.Rows, unseen, opt)
+			if err != nil {
+				return Decision{}, err
+			}
+			versus := fmt.Sprintf("a lift of %.3g against %.3g on %.0f failures that neither had seen", max(ours, theirs), min(ours, theirs), failures)
 			if ours <= theirs {
 				return Decision{serving, false, "The model in service stays, with " + versus + "."}, ctx.Err()
 			}
@@ -121,13 +124,13 @@ func Retrain(ctx context.Context, state *dataset.State, now time.Time, serving *
 	return Decision{m, true, why}, ctx.Err()
 }
 
-// challenger trains both kinds on kept, and returns the better on held with its scores there.
-func (m *Model) challenger(ctx context.Context, kept, held []dataset.Row, opt Options) (winner *Model, scores []float32, why string, err error) {
+// challenger trains both kinds on kept, and returns the one that is better on held.
+func (m *Model) challenger(ctx context.Context, kept, held []dataset.Row, opt Options) (winner *Model, why string, err error) {
 	winner = new(*m)
 	if err := winner.fitColdStart(ctx, kept, true, opt); err != nil {
-		return nil, nil, "", err
+		return nil, "", err
 	}
-	scores = winner.scoreRows(held)
+	scores := winner.scoreRows(held)
 	plain := new(*winner)
 	plain.Trees = nil
 	if plainScores := plain.scoreRows(held); dataset.Failures(held) >= leastToDropTrees && lift(held, plainScores) > lift(held, scores) {
@@ -141,8 +144,11 @@ func (m *Model) challenger(ctx context.Context, kept, held []dataset.Row, opt Op
 	default:
 		ming := new(*winner)
 		ming.Info.Kind = MING
-		if err := ming.fitRanker(ctx, kept, opt); err != nil {
-			return nil, nil, "", err
+		if err := ming.fitRanker(ctx, kept, opt); errors.Is(err, errTooAlike) && opt.Kind == "" {
+			why = fmt.Sprintf("The cold-start ranker serves: %v.", err)
+			break
+		} else if err != nil {
+			return nil, "", err
 		}
 		mingScores := ming.scoreRows(held)
 		ours, theirs := lift(held, mingScores), lift(held, scores)
@@ -153,7 +159,21 @@ func (m *Model) challenger(ctx context.Context, kept, held []dataset.Row, opt Op
 		why = fmt.Sprintf("%s: on %.0f failures held back, MING's lift was %.3g and the cold-start ranker's %.3g.", verdict, dataset.Failures(held), ours, theirs)
 	}
 	winner.judge(held, scores)
-	return winner, scores, why, nil
+	return winner, why, nil
+}
+
+// contest gives the lifts of a challenger and of the model in service, on the
+// later half of the failures that are unseen by both. The challenger's cold-start
+// parts first learn from all before those, or it would lose for being the staler.
+func (m *Model) contest(ctx context.Context, state *dataset.State, serving *Model, rows, unseen []dataset.Row, opt Options) (ours, theirs, failures float64, err error) {
+	_, unseen = dataset.SplitByTime(unseen, m.Layout, max(leastForContest, dataset.Failures(unseen)/2))
+	fresh := new(*m)
+	if before := dataset.Before(rows, m.Layout, unseen[0].Cut); dataset.Failures(before) >= leastForTrial {
+		if err := fresh.fitColdStart(ctx, before, m.Trees != nil, opt); err != nil {
+			return 0, 0, 0, err
+		}
+	}
+	return lift(unseen, fresh.scoreRows(unseen)), lift(unseen, serving.rescore(state, unseen)), dataset.Failures(unseen), nil
 }
 
 // fitColdStart trains the parts of a model that read only features.
