@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
 
@@ -102,6 +103,13 @@ func (b *tab) open(fragment string) {
 func (b *tab) press(keys string) {
 	b.t.Helper()
 	b.do(chromedp.KeyEvent(keys))
+}
+
+// shortcut presses a key as a keyboard does. Unlike with press, the page can keep its character from being typed.
+func (b *tab) shortcut(key string) {
+	b.t.Helper()
+	_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: key, Text: key})
+	harness.Must(b.t, err)
 }
 
 func (b *tab) eval(script string) string {

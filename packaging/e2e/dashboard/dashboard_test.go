@@ -157,7 +157,8 @@ func keyboard(b *tab) {
 
 	b.open("")
 	b.shows("What needs me now?")
-	b.press("/R03-n0")
+	b.shortcut("/")
+	b.press("R03-n0")
 	b.shows("9 of")
 	b.press("7" + kb.Enter)
 	b.shows("Why this node?", "sim-r03-n07", "Forecast")

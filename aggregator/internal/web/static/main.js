@@ -136,6 +136,12 @@ function page() {
 
 const focusHeading = () => document.querySelector('h1')?.focus({ preventScroll: true });
 
+function focusSearch() {
+  const input = document.querySelector('.search input');
+  input.focus();
+  input.select();
+}
+
 function stepRows(step) {
   const rows = [...document.querySelectorAll('main tbody tr:has(a), main .tile')];
   const present = rows.findIndex((row) => row.contains(document.activeElement));
@@ -148,7 +154,7 @@ addEventListener('keydown', (event) => {
     if (event.key === 'Escape') focusHeading();
     if (event.key !== 'ArrowDown' || event.target.name !== 'q') return;
     stepRows(1);
-  } else if (event.key === '/') document.querySelector('.search input').select();
+  } else if (event.key === '/') focusSearch();
   else if (event.key === 'j' || event.key === 'k') stepRows(event.key === 'j' ? 1 : -1);
   else if (TABS[event.key - 1]) location.assign(href(TABS[event.key - 1][0]));
   else return;
