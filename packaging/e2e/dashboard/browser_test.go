@@ -23,7 +23,7 @@ const patience = time.Minute
 
 // tab is a browser's page, with all that it has requested and logged.
 type tab struct {
-	t      *testing.T
+	t      testing.TB
 	ctx    context.Context
 	origin string
 
@@ -31,7 +31,7 @@ type tab struct {
 	logged   []chromedp.ConsoleMessage
 }
 
-func launch(t *testing.T) *tab {
+func launch(t testing.TB) *tab {
 	ctx, stop := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(harness.Need(t, "chromium")), chromedp.DisableGPU, chromedp.IgnoreCertErrors, chromedp.WindowSize(1280, 600),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true))...)
@@ -45,7 +45,7 @@ func launch(t *testing.T) *tab {
 
 // browse opens a tab. The test fails if that calls another origin, or logs
 // anything but failed requests whose text has one of the expected parts.
-func browse(t *testing.T, origin string, expected ...string) *tab {
+func browse(t testing.TB, origin string, expected ...string) *tab {
 	b := launch(t)
 	b.origin = origin
 	ctx, stop := context.WithCancel(b.ctx)

@@ -90,7 +90,8 @@ func TestFromAnEmptyFleetToALostServer(t *testing.T) {
 	b.shows("No node has reported under this name")
 }
 
-func TestDemo(t *testing.T) {
+// startDemo gives the address of a new demo.
+func startDemo(t testing.TB) string {
 	demo := harness.Start(t, []string{"TMPDIR=" + t.TempDir()}, harness.Binary(t, "nodecast"), "demo", "--nodes", "200", "--listen", "127.0.0.1:0")
 	var address []string
 	harness.Eventually(t, 5*patience, func() error {
@@ -99,10 +100,15 @@ func TestDemo(t *testing.T) {
 		}
 		return nil
 	})
-	t.Run("views", func(t *testing.T) { views(browse(t, address[1])) })
-	t.Run("keyboard", func(t *testing.T) { keyboard(browse(t, address[1])) })
-	t.Run("large and stale", func(t *testing.T) { largeAndStale(t, address[1]) })
-	harness.Must(t, demo.Stop(syscall.SIGINT))
+	t.Cleanup(func() { harness.Must(t, demo.Stop(syscall.SIGINT)) })
+	return address[1]
+}
+
+func TestDemo(t *testing.T) {
+	address := startDemo(t)
+	t.Run("views", func(t *testing.T) { views(browse(t, address)) })
+	t.Run("keyboard", func(t *testing.T) { keyboard(browse(t, address)) })
+	t.Run("large and stale", func(t *testing.T) { largeAndStale(t, address) })
 }
 
 func views(b *tab) {
