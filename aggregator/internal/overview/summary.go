@@ -45,7 +45,7 @@ func judgeOf(s *fleet.Snapshot) (j judge) {
 }
 
 func (j judge) conditions(n fleet.Node) (c conditions) {
-	flags, state := n.Flags(), placement.State(n)
+	flags, state := n.Flags(), n.State()
 	if flags.Has(fleet.Clone | fleet.WrongClock) {
 		c = suspect
 	}
