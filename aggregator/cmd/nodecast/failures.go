@@ -25,13 +25,13 @@ func failuresCommand() *cobra.Command {
 		Short: "List, add, correct and remove the failures that the models learn from",
 		Long: `List the failures, newest first. An unclean reboot, a host-wide OOM kill and a silence
 that two peers confirm are recorded without hand work.`,
-		Example: "  nodecast failures\n  nodecast failures add web-17 --start '2027-01-05 14:30' --cause disk\n  nodecast failures remove 3fa85f6457174b",
+		Example: "  nodecast failures\n  nodecast failures add web-17 --start '2026-11-05 14:30' --cause disk\n  nodecast failures remove 3fa85f6457174b",
 	})
 	add := &cobra.Command{
 		Use: "add NODE...", Short: "Record a failure",
-		Example: "  nodecast failures add web-17 --start '2027-01-05 14:30' --end '2027-01-05 18:00' --cause disk --evidence 'ticket 4711'",
+		Example: "  nodecast failures add web-17 --start '2026-11-05 14:30' --end '2026-11-05 18:00' --cause disk --evidence 'ticket 4711'",
 	}
-	list := &cobra.Command{Use: "list [NODE]", Short: "List the failures", Example: "  nodecast failures list --since 2027-01-01"}
+	list := &cobra.Command{Use: "list [NODE]", Short: "List the failures", Example: "  nodecast failures list --since 2026-11-01"}
 	cmd.AddCommand(listsRecords(path, list), addsRecords(add, func(*api.NewRecord) string { return path }), correctCommand("failures"), removeCommand("failures"))
 	return cmd
 }
@@ -107,7 +107,7 @@ func recordPath(id string) string { return "/api/v1/records/" + url.PathEscape(i
 func correctCommand(parent string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "correct ID...", Short: "Change a record; nothing automatic changes it afterwards",
-		Example: fmt.Sprintf("  nodecast %s correct 3fa85f6457174b --cause power --end '2027-01-05 18:00'", parent),
+		Example: fmt.Sprintf("  nodecast %s correct 3fa85f6457174b --cause power --end '2026-11-05 18:00'", parent),
 	}
 	f := cmd.Flags()
 	start, end := cli.TimeFlag(cmd, "start", "when it began"), cli.TimeFlag(cmd, "end", "when it ended")

@@ -15,12 +15,13 @@ const (
 	Stopped                        // its agent said goodbye
 	CutOff                         // it is silent, but its peers see it alive
 	Retired                        // it has left the fleet, and is not ranked
+	NoGossip                       // it reaches none of its peers, as behind a firewall
 
 	// Unavailable are the conditions under which a node should get no new work.
 	Unavailable = Silent | Down | Maintenance | Rejuvenating | Stopped
 )
 
-var flagNames = [...]string{"silent", "down", "maintenance", "rejuvenating", "clone", "wrong_clock", "simulated", "stopped", "cut_off", "retired"}
+var flagNames = [...]string{"silent", "down", "maintenance", "rejuvenating", "clone", "wrong_clock", "simulated", "stopped", "cut_off", "retired", "no_gossip"}
 
 // Has reports whether any of the conditions holds.
 func (f Flags) Has(conditions Flags) bool { return f&conditions != 0 }

@@ -30,7 +30,7 @@ type Node struct {
 	Pool     string
 	Interval uint32 // seconds between reports; zero if unknown
 
-	Simulated, Stopped, WrongClock bool
+	Simulated, Stopped, WrongClock, NoGossip bool
 
 	// Open is the roll-up of the node's latest hour, and Late that of the earlier
 	// hour to which reports last came, as they do from a spool.

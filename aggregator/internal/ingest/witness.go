@@ -21,10 +21,11 @@ type Testimony struct {
 }
 
 func (l *Ledger) hearWitness(witness fleet.ID, w *wire.Witness, at wire.Millis, clock clock) {
-	if w == nil {
+	n := l.Node(witness)
+	if n.NoGossip = w != nil && w.Peers > 0 && w.Reached == 0; w == nil {
 		return
 	}
-	if n := l.Node(witness); n.Pool != w.Pool {
+	if n.Pool != w.Pool {
 		n.Pool = l.word(w.Pool)
 	}
 	if w.Reached == 0 {

@@ -21,7 +21,7 @@ func TestOnlyWitnessedSilenceIsAFailure(t *testing.T) {
 	cfg := *r.config.Load()
 	cfg.Failures.SilentAfter.Duration = 300 * time.Millisecond
 	r.Reload(cfg)
-	for _, node := range []string{"dead", "doubted", "cut-off", "stopped"} {
+	for _, node := range []string{"dead", "doubted", "cut-off", "stopped", "firewalled"} {
 		last := report(1, time.Now())
 		if node == "stopped" {
 			last.Events = []wire.Event{{Kind: wire.EventStop, Time: last.Time}}
@@ -32,17 +32,21 @@ func TestOnlyWitnessedSilenceIsAFailure(t *testing.T) {
 	since, seq := wire.At(time.Now()), uint64(0)
 	seen := func(nodes ...string) (all []wire.Sighting) {
 		for _, node := range nodes {
-			all = append(all, wire.Sighting{Node: node, Since: since})
+			sighting := wire.Sighting{Node: node, Since: since}
+			if node == "firewalled" {
+				sighting.Since -= wire.Millis(time.Hour.Milliseconds())
+			}
+			all = append(all, sighting)
 		}
 		return all
 	}
 	r.eventually("the death to be recorded", func() bool {
 		seq++
 		for i, w := range []wire.Witness{
-			{Reached: 3, Dead: seen("dead", "doubted", "cut-off", "stopped")},
-			{Reached: 3, Dead: seen("dead", "cut-off", "stopped")},
+			{Reached: 3, Dead: seen("dead", "doubted", "cut-off", "stopped", "firewalled")},
+			{Reached: 3, Dead: seen("dead", "cut-off", "stopped", "firewalled")},
 			{Reached: 3, CutOff: seen("cut-off")},
-			{Reached: 0, Dead: seen("doubted")}, // behind a firewall
+			{Peers: 3, Dead: seen("doubted")}, // behind a firewall
 			{Reached: 3},
 		} {
 			testimony := report(seq, time.Now())
@@ -50,7 +54,7 @@ func TestOnlyWitnessedSilenceIsAFailure(t *testing.T) {
 			r.send(fmt.Sprint("peer", i), testimony)
 		}
 		r.check(r.publisher.Flush(t.Context()))
-		return r.flags("dead") == fleet.Silent|fleet.Down && r.flags("cut-off") == fleet.Silent|fleet.CutOff
+		return r.flags("dead") == fleet.Silent|fleet.Down && r.flags("cut-off") == fleet.Silent|fleet.CutOff && r.flags("peer3").Has(fleet.NoGossip)
 	})
 	if failures := r.failures(); len(failures) != 1 || failures[0].Node != "dead" || failures[0].Evidence != "no report, and found dead by peer0, peer1" {
 		t.Fatalf("failures: %+v", failures)
@@ -149,7 +153,8 @@ func TestLearningFromABadBuild(t *testing.T) {
 	if m := must(r.Train(t.Context())); m.Serving != 1 || m.Models[0].Failures != bad-1 {
 		t.Fatalf("models: %+v", m)
 	}
-	if e := must(r.Explain("n9")); e.Rank != 1 || e.Model.Version != 1 || e.Reasons[0].Name != "build" {
+	// Only the nodes that have failed may stand above it. On a tie its name would put it last.
+	if e := must(r.Explain("n9")); e.Rank > bad || e.Model.Version != 1 || e.Reasons[0].Name != "build" {
 		t.Errorf("the last node on the bad build: %+v", e)
 	}
 	if replica := start(t, b); replica.Snapshot().Model.Version != 1 {

@@ -164,7 +164,7 @@ func (p *publisher) observe(now time.Time) (*fleet.Directory, []fleet.Status) {
 		}
 		status[id] = fleet.Status{LastSeen: n.LastSeen, Hint: n.Hint, State: n.State, Flags: fleet.Flags(0).
 			With(fleet.Silent, n.LastSeen == 0 || n.LastSeen < heardSince).With(fleet.Stopped, n.Stopped).With(fleet.Clone, n.Clone(l.Heard)).
-			With(fleet.WrongClock, n.WrongClock).With(fleet.Simulated, n.Simulated)}
+			With(fleet.WrongClock, n.WrongClock).With(fleet.Simulated, n.Simulated).With(fleet.NoGossip, n.NoGossip)}
 		if n.LastSeen == 0 {
 			p.retire(fleet.ID(id), p.retired[fleet.ID(id)] || ingest.Lost(l.Roster.Name(fleet.ID(id))))
 		}

@@ -192,7 +192,7 @@ func (b *Book) Add(ctx context.Context, r Record) (kept Record, changed bool, er
 // Correct lets a person change or remove a record.
 func (b *Book) Correct(ctx context.Context, id string, change func(*Record) error) (Record, error) {
 	if err := b.refresh(ctx, id); errors.Is(err, store.ErrNotFound) {
-		return Record{}, fmt.Errorf("%w: %q", ErrNoRecord, id)
+		return Record{}, fmt.Errorf("%w: %q; `nodecast failures` and `nodecast maintenance` list the IDs", ErrNoRecord, id)
 	} else if err != nil {
 		return Record{}, err
 	}
