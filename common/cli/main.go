@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
 	"time"
 
@@ -35,9 +36,7 @@ func Version() string {
 func Root(name, short, example string, commands ...*cobra.Command) *cobra.Command {
 	root := &cobra.Command{Use: name, Short: short, Example: example, Version: Version(), SilenceUsage: true, SilenceErrors: true}
 	root.SetVersionTemplate(name + " {{.Version}}\n")
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
-	})
+	root.SetFlagErrorFunc(flagError)
 	root.AddCommand(commands...)
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Example: "  " + name + " version", Args: cobra.NoArgs,
@@ -46,8 +45,12 @@ func Root(name, short, example string, commands ...*cobra.Command) *cobra.Comman
 			return err
 		},
 	})
+	explainArgs(root)
 	return root
 }
+
+// interruptedStatus is what a shell reports for Ctrl-C.
+const interruptedStatus = 130
 
 // Main runs root and returns the exit status. The first SIGINT or SIGTERM
 // cancels the command's context, and a second ends the process.
@@ -55,11 +58,16 @@ func Main(root *cobra.Command) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop)
-	if err := root.ExecuteContext(ctx); err != nil {
-		fmt.Fprintf(os.Stderr, "%s: %v\n", root.Name(), err)
-		return 1
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
 	}
-	return 0
+	status, message := 1, err.Error()
+	if ctx.Err() != nil {
+		status, message = interruptedStatus, strings.ReplaceAll(message, context.Canceled.Error(), "interrupted")
+	}
+	fmt.Fprintf(os.Stderr, "%s: %s\n", root.Name(), message)
+	return status
 }
 
 // IsTerminal reports whether a person is watching w.

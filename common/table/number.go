@@ -67,6 +67,8 @@ func isMissing(s string) bool {
 	switch strings.ToLower(s) {
 	case "", "-", "–", "—", "na", "n/a", "#n/a", "nan", "nat", "null", "none", `\n`:
 		return true
+	case "inf", "+inf", "-inf": // a rate over no time; the writer leaves these out too
+		return true
 	}
 	return false
 }

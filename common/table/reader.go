@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 	"unicode/utf8"
 )
 
@@ -200,7 +201,7 @@ func trim(b []byte) []byte {
 	if len(b) == 0 || plain(b[0]) && plain(b[len(b)-1]) {
 		return b
 	}
-	return bytes.TrimSpace(b)
+	return bytes.TrimFunc(b, func(c rune) bool { return unicode.IsSpace(c) || c == 0 }) // fixed-width exports pad with NUL
 }
 
 // Bytes is a cell's text, valid until Next.
@@ -210,8 +211,15 @@ func (r *Reader) Bytes(col int) []byte {
 		r.Fail(col, "%.60q is not UTF-8; save the file as \"CSV UTF-8\"", b)
 		return nil
 	}
-	if r.head.separator != 0 && len(b) > 0 && b[0] == '\'' && isFormula(string(b)) {
-		return b[1:]
+	if r.head.separator == 0 {
+		return b
+	}
+	if len(b) > 0 && b[0] == '\'' && isFormula(string(b)) {
+		b = b[1:]
+	}
+	// Text pasted from a web page has no-break spaces, which would split a group in two unseen.
+	if noBreak := []byte("\u00a0"); bytes.Contains(b, noBreak) {
+		b = bytes.ReplaceAll(b, noBreak, []byte(" "))
 	}
 	return b
 }

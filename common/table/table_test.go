@@ -90,7 +90,7 @@ func TestFaultsNameFileLineAndCause(t *testing.T) {
 		"Report\ntime,host\n":                       `t.csv: line 2: no column "node"`,
 		"time,node,Node\n":                          `columns 2 and 3 are both called "node"`,
 		clean + "2024-03-01,c,12x":                  `t.csv: line 4, column mem_total: "12x" is not a number`,
-		clean + "2024-03-01,c,Inf":                  "is not a number",
+		clean + "2024-03-01,c,Lots":                 "is not a number",
 		clean + "2024-03-01,c":                      "line 4: 2 cells, but the header has 3",
 		clean + "2024-03-01,c,1,5":                  "line 4: 4 cells",
 		clean + "2024-02-30,c,1":                    `line 4, column time: "2024-02-30" is not a time`,
@@ -220,5 +220,12 @@ func BenchmarkReadCSV(b *testing.B) {
 		if r.Close(); r.Err() != nil {
 			b.Fatal(r.Err())
 		}
+	}
+}
+
+func TestUnseenCharactersAndInfinityAreNotValues(t *testing.T) {
+	rows, err := readRows(save(t, "time,node,mem_total\n2024-02-01,rack\u00a07\x00\x00,+Inf\n"), Options{})
+	if err != nil || len(rows) != 1 || rows[0].node != "rack 7" || !math.IsNaN(rows[0].value) {
+		t.Errorf("got %v, %v", rows, err)
 	}
 }
