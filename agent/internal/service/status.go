@@ -151,7 +151,11 @@ func ReadStatus(ctx context.Context, opt Options) (*Status, error) {
 	sample := p.Sample(ctx, true)
 	st = newStatus(h.Observe(sample), h)
 	st.Signals, st.Look.ObserveOnly = sample.Signals, opt.Roots.ObserveOnly()
-	for _, err := range []error{cfgErr, historyErr} {
+	var folderErr error
+	if _, err := os.Stat(opt.State); errors.Is(err, fs.ErrNotExist) {
+		folderErr = fmt.Errorf("there is no state folder %s; name the agent's with --state", opt.State)
+	}
+	for _, err := range []error{cfgErr, historyErr, folderErr} {
 		if err != nil {
 			st.Problems = append(st.Problems, err.Error())
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"math"
 	"net/http"
 
 	"github.com/spf13/cobra"
@@ -45,6 +46,9 @@ func placeCommand() *cobra.Command {
 		}
 		w := table.NewWriter(cmd.OutOrStdout(), *format, "node", "band", "risk", "group", "reason")
 		for _, n := range placed.Nodes {
+			if placed.Stale {
+				n.Risk = math.NaN() // unknown, which 0 would pass off as safe
+			}
 			w.Row(table.Text(n.Node), table.Text(n.Band), table.Number(n.Risk), table.Text(n.Group), table.Text(n.Reason))
 		}
 		return w.Close()

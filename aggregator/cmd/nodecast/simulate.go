@@ -36,7 +36,7 @@ func simulateCommand() *cobra.Command {
 	cmd.Flags().IntVar(&config.Days, "days", 30, "days of history")
 	cmd.Flags().Uint64Var(&config.Seed, "seed", 1, "the same seed gives the same fleet")
 	cmd.Flags().DurationVar(&step, "step", time.Hour, "time between samples")
-	start := cli.TimeFlag(cmd, "start", "when the history begins (default 2026-01-01)")
+	start := cli.TimeFlag(cmd, "start", "when the history begins; load takes only recent samples (default 2026-01-01)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		switch {
 		case config.Nodes < 1 || config.Nodes > maxSimulatedNodes:
