@@ -87,6 +87,9 @@ func printStatus(out io.Writer, st *service.Status) error {
 	if st.Running {
 		line("Acting", "%s", st.Acting)
 		line("Fleet", "%s", describeLink(st.Link))
+		if st.Link.Joined {
+			line("Gossip", "%s", st.Gossip.Summary)
+		}
 	} else {
 		line("Service", notRunning)
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"net/netip"
 	"path"
 	"regexp"
 	"slices"
@@ -41,6 +42,7 @@ type Config struct {
 	Labels         map[string]string `toml:"labels"`
 	Signals        Signals           `toml:"signals"`
 	Metrics        Metrics           `toml:"metrics"`
+	Gossip         Gossip            `toml:"gossip"`
 	Rejuvenation   policy.Config     `toml:"rejuvenation"`
 }
 
@@ -57,6 +59,13 @@ type Metrics struct {
 	Listen string `toml:"listen"`
 }
 
+// Gossip is the node's part in its pool, once it has joined a fleet.
+type Gossip struct {
+	Enabled bool       `toml:"enabled"`
+	Address netip.Addr `toml:"address"` // by default, the one that reaches the aggregator
+	Port    uint16     `toml:"port"`
+}
+
 // Default is the configuration without a file.
 func Default() Config {
 	return Config{
@@ -64,6 +73,7 @@ func Default() Config {
 		SampleInterval: config.Duration{Duration: 15 * time.Second},
 		ReportInterval: config.Duration{Duration: time.Minute},
 		Signals:        Signals{Syscalls: true},
+		Gossip:         Gossip{Enabled: true, Port: 7472},
 		Rejuvenation:   policy.DefaultConfig(),
 	}
 }
@@ -117,6 +127,9 @@ func (c *Config) Validate() error {
 	}
 	if _, _, err := net.SplitHostPort(c.Metrics.Listen); err != nil && c.Metrics.Listen != "" {
 		fail(`metrics.listen %q must be an address such as "127.0.0.1:7473"`, c.Metrics.Listen)
+	}
+	if ip := c.Gossip.Address; ip.IsValid() && !ip.IsGlobalUnicast() && !ip.IsLoopback() {
+		fail("gossip.address %q must be one address of this host that its peers can reach", ip)
 	}
 	return errors.Join(append(errs, c.Rejuvenation.Validate())...)
 }

@@ -66,6 +66,7 @@ func Check(ctx context.Context, opt Options) []Result {
 		results = append(results,
 			verdict("history", "", err, "the service replaces it, and learns the host afresh"),
 			checkService(opt.State), checkConnection(ctx, opt.State), checkActing(ctx, cfg, opt))
+		results = append(results, checkGossip(opt.State)...)
 	}
 	var labels []string
 	for _, label := range probe.Labels(opt.Roots, cfg.Labels) {
@@ -109,6 +110,18 @@ func checkService(state string) Result {
 		err = errors.New(strings.Join(st.Problems, "; "))
 	}
 	return verdict("service", "running", err, "see journalctl -u nodecast-agent")
+}
+
+// checkGossip has nothing to say unless a joined service runs.
+func checkGossip(state string) []Result {
+	st, err := askService(state)
+	switch {
+	case err != nil || !st.Link.Joined:
+		return nil
+	case st.Gossip.Mend != "":
+		return []Result{{"gossip", Missing, st.Gossip.Summary, st.Gossip.Mend}}
+	}
+	return []Result{verdict("gossip", st.Gossip.Summary, nil, "")}
 }
 
 func checkConnection(ctx context.Context, state string) Result {

@@ -94,6 +94,8 @@ func (status collector) Collect(out chan<- prometheus.Metric) {
 	gauge("joined", "Whether the node has joined an aggregator.", oneIf(st.Link.Joined))
 	gauge("connected", "Whether the node is connected to NATS.", oneIf(st.Link.Connected))
 	gauge("spooled_reports", "Reports not yet acknowledged.", float64(st.Link.Spooled))
+	gauge("gossip_degraded", "Whether gossip is on but does not get through.", oneIf(st.Gossip.Mend != ""))
+	gauge("gossip_bytes", "Gossip's traffic since the agent started.", float64(st.Gossip.Bytes))
 	for state := range hint.Critical + 1 {
 		gauge("state", "1 for the state of the resource that is worst off.", oneIf(state == st.Look.Worst().State), "state", state.String())
 	}

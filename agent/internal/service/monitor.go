@@ -14,6 +14,8 @@ import (
 	"github.com/nodecast/nodecast/agent/internal/probe"
 	"github.com/nodecast/nodecast/agent/internal/systemd"
 	"github.com/nodecast/nodecast/common/cli"
+	"github.com/nodecast/nodecast/common/hint"
+	"github.com/nodecast/nodecast/common/signal"
 	"github.com/nodecast/nodecast/common/wire"
 )
 
@@ -34,6 +36,7 @@ type monitor struct {
 	out         *outbox
 	log         zerolog.Logger
 	observeOnly string
+	testify     func(hint.State, *signal.Values) *wire.Witness // nil without gossip
 
 	mu       sync.Mutex
 	cfg      config.Config
@@ -59,6 +62,10 @@ func newMonitor(dir string, roots probe.Roots, clock func() (time.Time, time.Dur
 	}
 	if m.life, err = history.LastLife(dir); err != nil {
 		log.Error().Err(err).Msg("how the last run ended is unknown")
+	}
+	if !roots.Redirected() {
+		now, uptime := clock()
+		m.life.Corroborate(probe.BootID(roots), now.Add(-uptime))
 	}
 	if m.observeOnly != "" {
 		log.Info().Msg("only observing: " + m.observeOnly)
@@ -183,6 +190,9 @@ func (m *monitor) post(p parcel) {
 	now, _ := m.clock()
 	p.report = &wire.Report{Boot: s.Boot, Time: wire.At(now), Signals: m.means.take(s), Extra: slices.Clone(s.Extra), Hint: hintOf(m.look.Worst(), m.history.Forecasts())}
 	setState(&p.report.Signals, p.report.Hint.State)
+	if m.testify != nil {
+		p.report.Witness = m.testify(p.report.Hint.State, &p.report.Signals)
+	}
 	if s.Uptime >= m.nextProfile {
 		m.labels, m.nextProfile = probe.Labels(m.roots, m.cfg.Labels), s.Uptime+profileEvery
 		p.report.Profile = &wire.Profile{Labels: slices.Clone(m.labels), Agent: cli.Version(), Interval: uint32(max(m.cfg.ReportInterval.Seconds(), 1))}

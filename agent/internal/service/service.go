@@ -16,6 +16,7 @@ import (
 
 	"github.com/nodecast/nodecast/agent/internal/config"
 	"github.com/nodecast/nodecast/agent/internal/finding"
+	"github.com/nodecast/nodecast/agent/internal/gossip"
 	"github.com/nodecast/nodecast/agent/internal/probe"
 	"github.com/nodecast/nodecast/agent/internal/rejuvenate"
 	"github.com/nodecast/nodecast/agent/internal/uplink"
@@ -46,6 +47,7 @@ type service struct {
 	cfg         config.Config
 	monitor     *monitor
 	uplink      *uplink.Uplink
+	gossip      *gossip.Gossip
 	rejuvenator *rejuvenate.Runner
 	metrics     *metricsServer
 	stopCounter func()
@@ -69,6 +71,8 @@ func Run(ctx context.Context, opt Options) (err error) {
 
 	out := newOutbox(opt.State, s.uplink.Send, opt.Log)
 	s.monitor = newMonitor(opt.State, opt.Roots, probe.SystemClock, out, opt.Log)
+	s.gossip = gossip.New(s.uplink, opt.Log)
+	s.monitor.testify = s.gossip.Testify
 	s.rejuvenator = rejuvenate.New(s.cfg.Rejuvenation, rejuvenate.Deps{
 		State: opt.State, Uplink: s.uplink, Log: opt.Log, Emit: s.monitor.emit,
 		Look:  func(ctx context.Context) (finding.Look, error) { return s.monitor.sample(ctx, true), ctx.Err() },
@@ -92,6 +96,7 @@ func Run(ctx context.Context, opt Options) (err error) {
 	s.Log.Info().Str("state", opt.State).Bool("joined", s.uplink.Status().Joined).Msg("watching this host")
 	s.tick(ctx)
 	parts.Go(func() { s.rejuvenator.Run(ctx) })
+	parts.Go(func() { s.gossip.Run(ctx) })
 	parts.Go(func() { serveStatus(ctx, socket, s.status, opt.Log) })
 	s.notify(daemon.SdNotifyReady)
 
@@ -186,6 +191,7 @@ func (s *service) configure(ctx context.Context) {
 		go counter.Run(counting)
 	}
 	s.monitor.configure(s.cfg, counter)
+	s.gossip.Configure(s.cfg)
 }
 
 func (s *service) notify(state string) {
@@ -198,5 +204,6 @@ func (s *service) notify(state string) {
 func (s *service) status() *Status {
 	st := s.monitor.status()
 	st.Running, st.Link, st.Acting = true, s.uplink.Status(), s.rejuvenator.Status()
+	st.Gossip = s.gossip.Status()
 	return st
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/nodecast/nodecast/agent/internal/config"
 	"github.com/nodecast/nodecast/agent/internal/finding"
+	"github.com/nodecast/nodecast/agent/internal/gossip"
 	"github.com/nodecast/nodecast/agent/internal/history"
 	"github.com/nodecast/nodecast/agent/internal/probe"
 	"github.com/nodecast/nodecast/agent/internal/uplink"
@@ -34,6 +35,7 @@ type Status struct {
 	Forecasts []forecast.Forecast
 	Signals   signal.Values
 	Link      uplink.Status
+	Gossip    gossip.Status
 	Acting    string
 	Problems  []string
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/nodecast/nodecast/aggregator/internal/migration"
 	"github.com/nodecast/nodecast/aggregator/internal/permit"
 	"github.com/nodecast/nodecast/aggregator/internal/placement"
+	"github.com/nodecast/nodecast/aggregator/internal/pool"
 )
 
 // Parts are the services of an aggregator.
@@ -54,8 +55,10 @@ func (p Parts) Routes(s *api.Server) {
 
 // loops are what must run. Each returns when its context ends.
 func (p Parts) loops() []func(context.Context) error {
-	return []func(context.Context) error{p.live.Run, p.permits.Run, p.asLeader(p.migrations.Run)}
+	return []func(context.Context) error{p.live.Run, p.permits.Run, p.servePools, p.asLeader(p.migrations.Run)}
 }
+
+func (p Parts) servePools(ctx context.Context) error { return pool.Run(ctx, p.broker) }
 
 // asLeader runs work for each of this aggregator's terms.
 func (p Parts) asLeader(work func(context.Context)) func(context.Context) error {

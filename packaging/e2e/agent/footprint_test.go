@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -23,7 +24,7 @@ const (
 	warmUp      = time.Minute
 	measured    = 5 * time.Minute
 	// rackSize gives each agent peers to gossip with.
-	rackSize = 3
+	rackSize = 8
 )
 
 // BenchmarkFootprint runs agents with the default configuration on this host,
@@ -40,8 +41,13 @@ func BenchmarkFootprint(b *testing.B) {
 	go relay(proxy, aggregator.NATS, &sent)
 
 	var agent *harness.Process
+	metrics := harness.FreeAddr(b) // of a peer, so that serving them does not weigh on the agent that is measured
 	for i := range rackSize {
-		config := harness.WriteFile(b, filepath.Join(b.TempDir(), "agent.toml"), "[labels]\nrack = \"r1\"\n")
+		settings := "[labels]\nrack = \"r1\"\n"
+		if i == 0 {
+			settings += fmt.Sprintf("[metrics]\nlisten = %q\n", metrics)
+		}
+		config := harness.WriteFile(b, filepath.Join(b.TempDir(), "agent.toml"), settings)
 		agent = harness.Start(b, nil, harness.Binary(b, "nodecast-agent"), "run", "--state", aggregator.Join(b, fmt.Sprint("node-", i)), "--config", config)
 	}
 	addr := harness.FreeAddr(b)
@@ -61,7 +67,11 @@ func BenchmarkFootprint(b *testing.B) {
 	}
 	watch(warmUp)
 	agentCPU, exporterCPU, before := cpu(b, agent), cpu(b, exporter), sent.Load()
+	gossiped := gossipBytes(b, metrics)
 	watch(measured)
+	if gossiped = gossipBytes(b, metrics) - gossiped; gossiped == 0 {
+		b.Fatal("the agents did not gossip")
+	}
 	agentCPU, exporterCPU = cpu(b, agent)-agentCPU, cpu(b, exporter)-exporterCPU
 	if sent.Load() == before {
 		b.Fatal("the agents reported nothing")
@@ -75,6 +85,17 @@ func BenchmarkFootprint(b *testing.B) {
 	b.ReportMetric(float64(memory(b, agent).VmHWM)/mib, "agent-peak-MiB")
 	b.ReportMetric(float64(exporterRSS)/mib, "exporter-MiB")
 	b.ReportMetric(float64(sent.Load()-before)/rackSize/measured.Minutes(), "sent-B/min")
+	b.ReportMetric(gossiped/measured.Minutes(), "gossip-B/min")
+}
+
+// gossipBytes is an agent's own count, without IP headers.
+func gossipBytes(t testing.TB, addr string) (bytes float64) {
+	page, err := harness.Get("http://" + addr + "/metrics")
+	harness.Must(t, err)
+	_, value, _ := strings.Cut(page, "\nnodecast_agent_gossip_bytes ")
+	_, err = fmt.Sscan(value, &bytes)
+	harness.Must(t, err)
+	return bytes
 }
 
 func memory(t testing.TB, p *harness.Process) procfs.ProcStatus {
