@@ -165,7 +165,7 @@ func (d *Demo) service(ctx context.Context, program string, args ...string) {
 	d.services.Go(func() error {
 		out, err := child(ctx, program, args...).CombinedOutput()
 		if ctx.Err() != nil {
-			return nil
+			return ctx.Err()
 		}
 		return errors.Join(fmt.Errorf("%s %s ended early:\n%s", filepath.Base(program), args[0], bytes.TrimSpace(out)), err)
 	})
