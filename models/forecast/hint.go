@@ -29,7 +29,7 @@ type Shedding uint8
 
 // The answers.
 const (
-	SheddingUnknown Shedding = iota // no loss, no workload signals, or too little history
+	SheddingUnknown Shedding = iota // no loss, no workload signals, too little history, or a poor fit
 	SheddingHelps                   // workload accounts for most of the loss
 	SheddingFutile                  // the host is past that: only rejuvenation frees the memory
 )

@@ -140,7 +140,7 @@ func (e explainer) errorGrowth(early, late [2]int, at func(number int) *moment) 
 // load helps if the error stayed level, because the network foresaw the loss.
 func shedding(lost, growth, trend float64) Shedding {
 	switch {
-	case trend <= 0:
+	case trend <= 0 || growth < -trend/2: // no loss, or a network too far off to say
 		return SheddingUnknown
 	case growth < trend/2 && lost-growth > trend/4:
 		return SheddingHelps

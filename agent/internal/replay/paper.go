@@ -35,10 +35,11 @@ func DescribePaper(e forecast.Evaluation) []string {
 	case e.Lost < slight:
 		return append(lines, "No aging: memory was not lost between training and the end of the test.")
 	}
-	verdict := "The host is aging, and past the point where shedding load would help."
-	if e.Shedding == forecast.SheddingHelps {
-		verdict = "Workload accounts for most of it, so shedding load would help."
-	}
+	verdict := [...]string{
+		forecast.SheddingUnknown: "The model is too far off to say whether shedding load would help.",
+		forecast.SheddingHelps:   "Workload accounts for most of it, so shedding load would help.",
+		forecast.SheddingFutile:  "The host is aging, and past the point where shedding load would help.",
+	}[e.Shedding]
 	return append(lines, fmt.Sprintf("Between training and the end of the test %.1f%% of RAM was lost, and the workload model's error grew by %.1f%%. %s",
 		100*e.Lost, 100*e.ErrorGrowth, verdict))
 }
