@@ -98,11 +98,9 @@ func TestCountContinuesWithinABoot(t *testing.T) {
 // Whatever the order of sends, lost receipts and kills, every report arrives
 // in order under a number that is its own.
 func TestNothingIsLostOrRenumbered(t *testing.T) {
-	root := t.TempDir()
+	newDir := t.TempDir
 	rapid.Check(t, func(t *rapid.T) {
-		dir, err := os.MkdirTemp(root, "")
-		ok(t, err)
-		s := reopen(t, &spool{dir: dir, limits: smallLimits})
+		s := reopen(t, &spool{dir: newDir(), limits: smallLimits})
 		var added wire.Millis
 		var flying *load
 		arrived := map[[2]uint64]wire.Millis{}

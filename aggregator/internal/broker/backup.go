@@ -92,8 +92,8 @@ func secretsToRestore(state string, sealed []byte, replace bool) (*secrets.Secre
 	if err != nil {
 		return nil, err
 	}
-	switch local, unreadable := secrets.Load(state); {
-	case unreadable != nil:
+	switch local, _ := secrets.Load(state); { // secrets that cannot be read are replaced
+	case local == nil:
 	case local.SameFleet(saved) && len(local.CA.Chain) >= len(saved.CA.Chain):
 		return local, nil
 	case !local.SameFleet(saved) && !replace:
