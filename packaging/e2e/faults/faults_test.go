@@ -180,7 +180,8 @@ func (r *run) checkFailures() {
 	harness.Must(r.t, err)
 	a.process = a.start()
 	harness.Eventually(r.t, patience, func() error {
-		if last, err := a.lastSpooled(); err != nil || last.Seq <= stopped.Seq {
+		// An agent marks itself as running just after its first report, so wait for its second.
+		if last, err := a.lastSpooled(); err != nil || last.Seq < stopped.Seq+2 {
 			return fmt.Errorf("%s has not started: %w", a.name, err)
 		}
 		return nil
