@@ -20,6 +20,9 @@ type misses struct {
 func edge(bin float64) float64 { return math.Exp2((bin - (sideBins - 1)) / binsPerTwo) }
 
 func (m *misses) add(miss float64) {
+	if math.IsNaN(miss) { // only from a restored state with absurd, though finite, numbers
+		return
+	}
 	bin := int(min(max(math.Ceil(math.Log2(math.Abs(miss))*binsPerTwo)+sideBins-1, 0), sideBins-1))
 	if bin += sideBins; miss < 0 {
 		bin = 2*sideBins - 1 - bin
