@@ -30,12 +30,14 @@ describe() {
 	case $name in
 	nodecast)
 		main=./aggregator/cmd/nodecast config=nodecast.toml example=packaging/config/nodecast.toml
-		group=nodecast preinstall=share/doc/nodecast/add-user.sh
+		group=nodecast preinstall=share/nodecast/add-user.sh
+		extras=(packaging/systemd/add-user.sh packaging/{kubernetes,slurm,prometheus,grafana})
 		summary="Ranks a fleet by how likely each server is to fail"
 		;;
 	nodecast-agent)
 		main=./agent/cmd/nodecast-agent config=agent.toml example=agent/internal/config/agent.toml
 		group=root preinstall=
+		extras=(packaging/kubernetes/drain-hook)
 		summary="Forecasts a server's exhaustion, and rejuvenates it in time"
 		;;
 	*) echo "PROGRAMS: no program is named $name" >&2 && exit 2 ;;
@@ -50,7 +52,7 @@ fill() {
 # stage lays out all but the program itself, as it would lie under /usr/local.
 stage() {
 	local helper=$work/helper share=$tree/share
-	mkdir -p "$tree"/{bin,lib/systemd/system} "$share"/{man/man1,doc/"$name",bash-completion/completions,zsh/site-functions,fish/vendor_completions.d}
+	mkdir -p "$tree"/{bin,lib/systemd/system} "$share"/{"$name",man/man1,doc/"$name",bash-completion/completions,zsh/site-functions,fish/vendor_completions.d}
 	go build -tags manual -ldflags "$ldflags" -o "$helper" "$main"
 	"$helper" manual "$share/man/man1"
 	gzip -9n "$share"/man/man1/*.1
@@ -60,7 +62,9 @@ stage() {
 	install -m 644 "$example" "$share/doc/$name/$config"
 	install -m 644 docs/*.md "$share/doc/$name"
 	install -m 644 "packaging/systemd/$name.service" "$tree/lib/systemd/system"
-	[ -z "$preinstall" ] || install packaging/systemd/add-user.sh "$tree/$preinstall"
+	cp -r "${extras[@]}" "$share/$name"
+	rm -f "$share/$name"/*/*_test.*
+	[ ! -e "$share/$name/drain-hook" ] || mv "$share/$name"/{,kubernetes-}drain-hook
 }
 
 # tarball points the unit at /usr/local, and leaves /etc alone so that unpacking over an install keeps its config.

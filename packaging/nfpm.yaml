@@ -19,6 +19,7 @@ contents:
   - {src: share/zsh/site-functions/_@NAME@, dst: /usr/share/zsh/vendor-completions/_@NAME@, packager: deb}
   - {src: share/zsh/site-functions/_@NAME@, dst: /usr/share/zsh/site-functions/_@NAME@, packager: rpm}
   - {src: share/doc/@NAME@, dst: /usr/share/doc/@NAME@, type: tree}
+  - {src: share/@NAME@, dst: /usr/share/@NAME@, type: tree}
   - {dst: /etc/nodecast, type: dir, file_info: {mode: 0o755}}
   - src: share/doc/@NAME@/@CONFIG@
     dst: /etc/nodecast/@CONFIG@

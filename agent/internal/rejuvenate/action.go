@@ -51,7 +51,7 @@ func (r *Runner) begin(ctx context.Context, id string, step policy.Step) {
 // drain runs the hook before, looks once more, and reports whether the remedy is to be applied.
 func (r *Runner) drain(ctx context.Context, a *journal.Action) bool {
 	if hook := r.config.Load().Before; len(hook) > 0 {
-		r.say(zerolog.InfoLevel, "running the hook before, to "+a.Step.String())
+		r.say(zerolog.InfoLevel, "running the hook before, to "+a.String())
 		if err := r.run(ctx, a, "before", hook); err != nil {
 			a.Outcome, a.Detail = wire.OutcomeVetoed, "the hook before failed: "+err.Error()
 			return false
@@ -85,7 +85,7 @@ func (r *Runner) apply(ctx context.Context, a *journal.Action) {
 		a.Acted, a.Outcome, a.Detail = false, wire.OutcomeCancelled, r.unsaved.Error()
 		return
 	}
-	r.say(zerolog.WarnLevel, "acting now: "+a.Step.String())
+	r.say(zerolog.WarnLevel, "acting now: "+a.String())
 	config := r.config.Load()
 	limited, cancel := limit(ctx, config)
 	defer cancel()
@@ -177,7 +177,7 @@ func (r *Runner) restore(ctx context.Context, a *journal.Action) {
 // check judges whether the remedy helped. A resource that cannot be measured gets until the timeout.
 func (r *Runner) check(ctx context.Context, a *journal.Action) {
 	config := r.config.Load()
-	r.say(zerolog.InfoLevel, "checking whether it helped to "+a.Step.String())
+	r.say(zerolog.InfoLevel, "checking whether it helped to "+a.String())
 	deadline := time.Now().Add(config.Settle.Duration + config.Timeout.Duration)
 	for wait := config.Settle.Duration; a.Outcome == "" && sleep(ctx, wait); wait = retry {
 		evidence, err := r.evidence(ctx, a)

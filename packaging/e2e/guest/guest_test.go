@@ -35,9 +35,8 @@ func image(t *testing.T) string {
 		return dir
 	}
 	harness.Need(t, "mmdebstrap")
-	harness.Must(t, os.MkdirAll(filepath.Dir(dir), 0o755))
-	building, err := os.MkdirTemp(filepath.Dir(dir), "building-")
-	harness.Must(t, err)
+	building := fmt.Sprint(dir, ".", os.Getpid())
+	harness.Must(t, os.MkdirAll(building, 0o755))
 	harness.Run(t, "./image.sh", building)
 	harness.Must(t, os.Rename(building, dir))
 	return dir

@@ -22,7 +22,7 @@ func TestPackages(t *testing.T) {
 	}
 	step("install", func() {
 		g.run("cd /job/v1.0.0; sha256sum --check SHA256SUMS; dpkg -i *.deb; " + running)
-		g.expect("dpkg -L "+both, "/usr/share/man/man1/nodecast-permits.1.gz", "/usr/share/bash-completion/completions/nodecast-agent")
+		g.run("cd /usr/share; ls man/man1/nodecast-permits.1.gz bash-completion/completions/nodecast-agent; test -x nodecast-agent/kubernetes-drain-hook")
 		g.expect("ps -o user= -C nodecast; systemctl is-enabled "+both, "nodecast\nenabled\nenabled")
 		g.expect("systemd-analyze verify nodecast.service nodecast-agent.service --man=no; " +
 			"systemd-analyze security --threshold=16 nodecast | tail -1; systemd-analyze security --threshold=40 nodecast-agent | tail -1")
@@ -77,7 +77,7 @@ func TestPackages(t *testing.T) {
 	})
 	step("tarball", func() {
 		g.run(`for file in /job/v1.0.0/*.tar.gz; do tar -xzf $file -C /usr/local --strip-components=1 --no-overwrite-dir --keep-directory-symlink; done
-			/usr/local/share/doc/nodecast/add-user.sh; systemctl daemon-reload; systemctl enable --now ` + both)
+			/usr/local/share/nodecast/add-user.sh; systemctl daemon-reload; systemctl enable --now ` + both)
 		g.expect(running+"; nodecast version; nodecast-agent version; nodecast-agent check", "nodecast v1.0.0\nnodecast-agent v1.0.0")
 	})
 }
