@@ -60,7 +60,7 @@ stage() {
 	"$helper" completion zsh >"$share/zsh/site-functions/_$name"
 	"$helper" completion fish >"$share/fish/vendor_completions.d/$name.fish"
 	install -m 644 "$example" "$share/doc/$name/$config"
-	install -m 644 docs/*.md "$share/doc/$name"
+	install -m 644 docs/*.* "$share/doc/$name"
 	install -m 644 "packaging/systemd/$name.service" "$tree/lib/systemd/system"
 	cp -r "${extras[@]}" "$share/$name"
 	rm -f "$share/$name"/*/*_test.*
