@@ -33,6 +33,7 @@ type ReadOptions struct {
 // Recording is a recorded fleet that has been read.
 type Recording struct {
 	*State
+	First time.Time // of the earliest sample or start of a failure, even one after Until
 	Last  time.Time // of the latest sample or start of a failure; zero if there is none
 	Notes []string  // for people: everything that was left out or counted once
 }
@@ -144,6 +145,9 @@ func (r *recordedReader) noteRepeats(name string, repeats int) {
 }
 
 func (r *recordedReader) saw(t time.Time) {
+	if r.First.IsZero() || t.Before(r.First) {
+		r.First = t
+	}
 	if t.After(r.Last) && (r.opt.Until.IsZero() || !t.After(r.opt.Until)) {
 		r.Last = t
 	}

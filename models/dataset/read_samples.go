@@ -28,9 +28,10 @@ const (
 // samplesFile is a table of samples, which can be read again and again.
 type samplesFile struct {
 	*recordedReader
-	path    string
-	columns []int // of the signals, in the state's order
-	rows    int
+	path     string
+	columns  []int // of the signals, in the state's order
+	rows     int
+	earliest int64 // of the samples' times
 }
 
 // readSamples streams the table into the state. It starts again if the first
@@ -41,7 +42,7 @@ func (r *recordedReader) readSamples(ctx context.Context) error {
 		r.reset(r.layoutAt(0))
 		return err
 	}
-	f := &samplesFile{recordedReader: r, path: path}
+	f := &samplesFile{recordedReader: r, path: path, earliest: math.MaxInt64}
 	if err := r.readTable(path, []string{"time", "node"}, f.sniff); err != nil {
 		return err
 	}
@@ -183,6 +184,10 @@ func (f *samplesFile) visitBatch(b *batch, visit func(sample, []float32) error) 
 		start = b.ends[i]
 		if len(f.unlisted) > 0 {
 			delete(f.unlisted, string(name))
+		}
+		if s.time < f.earliest {
+			f.earliest = s.time
+			f.saw(time.UnixMicro(s.time).UTC())
 		}
 		if s.time > until {
 			continue

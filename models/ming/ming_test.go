@@ -336,15 +336,21 @@ func TestModelFiles(t *testing.T) {
 
 // FuzzDecode seals its input, so that changes get past the checksum to the decoder.
 func FuzzDecode(f *testing.F) {
-	s := load(onDay(1), nil)
-	for _, m := range []*Model{NewRanker(nil, s, onDay(1)).Model(), trained()} {
+	// A model without an LSTM, whose weights would be nearly all of the input.
+	s := dataset.NewState(dataset.LiveLayout(), dataset.KeepAll)
+	for i := range 60 {
+		id := s.AddNode(fmt.Sprint(i), start)
+		must(0, s.SetLabels(id, start, map[string]string{"rack": fmt.Sprint(i / 10)}))
+		s.SetFailures(id, []dataset.Failure{{Start: start.Add(time.Duration(i*i) * 5 * time.Minute)}})
+	}
+	for _, m := range []*Model{NewRanker(nil, load(onDay(1), nil), onDay(1)).Model(), must(Retrain(f.Context(), s, onDay(14), nil, Options{Kind: MING})).Model} {
 		f.Add(must(modelFormat().Unseal(must(m.Encode()))))
 	}
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		if m, err := Decode(modelFormat().Seal(payload)); err == nil {
 			r := NewRanker(m, s, onDay(1))
-			if scores := must(r.Score(t.Context(), []dataset.NodeID{0, 1})); len(scores) != 2 || m.Describe() == "" {
-				t.Errorf("scores %v, reasons %v", scores, r.Explain(0))
+			if scores := must(r.Score(t.Context(), []dataset.NodeID{0, 1})); len(scores) != len(r.ExplainAll([]dataset.NodeID{0, 1})) {
+				t.Errorf("%d scores from: %s", len(scores), m.Describe())
 			}
 		}
 	})

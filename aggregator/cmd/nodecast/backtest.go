@@ -3,8 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -44,7 +42,7 @@ func backtestCommand() *cobra.Command {
 	to := cli.TimeFlag(cmd, "to", "no cut is later (default the last time that can be judged)")
 	cmd.Flags().DurationVar(&b.plan.Every, "every", 0, "time between cuts (default the horizon)")
 	cmd.Flags().DurationVar(&b.plan.RetrainEvery, "retrain-every", 0, "time between trainings (default four weeks, and sooner while history is short)")
-	cmd.Flags().StringVar(&b.scoresPath, "scores", "", "write time,node,score for every node at every cut to this CSV file")
+	cmd.Flags().StringVar(&b.scoresPath, "scores", "", "write time,node,score for every node at every cut to this file (.csv, .csv.gz or .parquet)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if !cmd.Flags().Changed("every") {
 			b.plan.Every = b.horizon
@@ -63,7 +61,10 @@ func backtestCommand() *cobra.Command {
 	return cmd
 }
 
-func (b *backtest) run(dir string) (err error) {
+func (b *backtest) run(dir string) error {
+	if err := checkOutput("scores", b.scoresPath); err != nil {
+		return err
+	}
 	fleet, err := b.read(dir, dataset.ReadOptions{Keep: dataset.KeepAll, Layout: dataset.Layout{Origin: b.plan.From}, Settled: b.plan.From})
 	if err != nil {
 		return err
@@ -71,32 +72,32 @@ func (b *backtest) run(dir string) (err error) {
 	if err := b.chooseCuts(fleet); err != nil {
 		return err
 	}
-	out := io.Discard
-	if b.scoresPath != "" {
-		file, createErr := os.Create(b.scoresPath)
-		if createErr != nil {
-			return createErr
-		}
-		defer func() { err = errors.Join(err, file.Close()) }()
-		out = file
+	if b.scoresPath == "" {
+		err = b.replay(fleet, nil)
+	} else {
+		err = table.WriteFile(b.scoresPath, []string{"time", "node", "score"}, func(w *table.Writer) error { return b.replay(fleet, w) })
 	}
-	scores, ctx := table.NewWriter(out, table.CSV, "time", "node", "score"), b.cmd.Context()
+	if err != nil {
+		return err
+	}
+	return b.evaluation.Print(b.cmd, fleet.State)
+}
+
+// replay ranks and judges each cut, writing its scores unless that is nil.
+func (b *backtest) replay(fleet *dataset.Recording, scores *table.Writer) error {
+	defer b.meter.Done()
+	ctx := b.cmd.Context()
 	b.plan.Options, b.evaluation.Training = b.training, b.training
-	err = ming.Backtest(ctx, fleet.State, b.plan, func(cut *ming.Cut) error {
+	return ming.Backtest(ctx, fleet.State, b.plan, func(cut *ming.Cut) error {
 		if cut.Retrained {
 			b.meter.Done()
 			cli.Say(b.cmd, "%s  %s", cut.Time.Format(time.RFC3339), cut.Why)
 		}
-		for i := 0; i < len(cut.Nodes) && b.scoresPath != ""; i++ {
+		for i := 0; i < len(cut.Nodes) && scores != nil; i++ {
 			scores.Row(table.Time(cut.Time), table.Text(fleet.Name(cut.Nodes[i])), table.Float32(cut.Scores[i].Score))
 		}
 		return b.evaluation.Observe(ctx, fleet.State, cut)
 	})
-	b.meter.Done()
-	if err = errors.Join(err, scores.Close()); err != nil {
-		return err
-	}
-	return b.evaluation.Print(b.cmd, fleet.State)
 }
 
 // chooseCuts fills in the first and last cut where they were not given.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -72,6 +73,9 @@ func present(fleet *dataset.Recording, at time.Time) (time.Time, error) {
 	if at.IsZero() {
 		return at, errors.New("the fleet has no samples and no failures, so there is nothing to rank by; to rank it anyway, give --at")
 	}
+	if fleet.Last.IsZero() && !fleet.First.IsZero() {
+		return at, fmt.Errorf("--at %s is before the data, which begins at %s", at.Format(time.RFC3339), fleet.First.Format(time.RFC3339))
+	}
 	if len(fleet.Present(at)) == 0 {
 		return at, fmt.Errorf("the fleet has no nodes at %s", at.Format(time.RFC3339))
 	}
@@ -93,6 +97,17 @@ func describeModel(cmd *cobra.Command, model *ming.Model) {
 	if lacks := model.Lacks(); lacks != "" {
 		cli.Say(cmd, "%s", lacks)
 	}
+}
+
+// checkOutput refuses, before any long work, a path that a finished file could not or should not replace.
+func checkOutput(flag, path string) error {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("--%s: %s is not a regular file", flag, path)
+	}
+	if _, err := os.Stat(filepath.Dir(path)); err != nil {
+		return fmt.Errorf("--%s: %w", flag, err)
+	}
+	return nil
 }
 
 func loadModel(path string) (*ming.Model, error) {

@@ -51,6 +51,8 @@ func TestTrainRankAndBacktest(t *testing.T) {
 		"--horizon is fixed by the model":                     {"rank", fleet, "--model", model, "--horizon", "2h"},
 		"--at needs a recorded fleet":                         {"rank", "--at", "2026-01-08"},
 		"MING needs at least 20 failures":                     {"rank", fleet, "--at", "2026-01-02", "--ranker", "ming"},
+		"begins at 2026-01-01T01:00:00Z":                      {"rank", fleet, "--at", "2020-01-01"},
+		"is not a regular file":                               {"train", fleet, "--out", dir},
 		"--to is before --from":                               {"backtest", fleet, "--from", "2026-01-08", "--to", "2026-01-07"},
 	} {
 		if _, _, err := runOffline(t, args...); err == nil || !strings.Contains(err.Error(), want) {

@@ -2,9 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -29,8 +26,8 @@ func trainCommand() *cobra.Command {
 		if *out == "" {
 			return errors.New("give --out FILE to save the model in")
 		}
-		if _, err := os.Stat(filepath.Dir(*out)); err != nil {
-			return fmt.Errorf("--out: %w", err)
+		if err := checkOutput("out", *out); err != nil {
+			return err
 		}
 		fleet, err := r.read(args[0], dataset.ReadOptions{Keep: dataset.KeepExamples, Until: *at})
 		if err != nil {
