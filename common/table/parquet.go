@@ -137,7 +137,7 @@ func (g orderedGroup) Fields() []parquet.Field { return g.fields }
 type parquetSink struct {
 	out     io.Writer
 	columns []string
-	writer  *parquet.Writer
+	writer  *parquet.GenericWriter[any]
 	values  parquet.Row
 }
 
@@ -160,7 +160,7 @@ func (s *parquetSink) start(first []Cell) {
 		group.Group[name] = parquet.Optional(node)
 		group.fields = append(group.fields, parquet.Group{name: group.Group[name]}.Fields()...)
 	}
-	s.writer = parquet.NewWriter(s.out, parquet.NewSchema("nodecast", group),
+	s.writer = parquet.NewGenericWriter[any](s.out, parquet.NewSchema("nodecast", group),
 		parquet.Compression(&parquet.Zstd), parquet.MaxRowsPerRowGroup(parquetGroup))
 }
 
