@@ -159,6 +159,10 @@ func (l *Ledger) Count(a Arrival) {
 		l.Counters.WrongClock++
 	}
 	l.noteEvents(n, a, clock)
+	// A report that is stamped far from its own sending has waited, and only seems to be of now.
+	if !timely && a.Sent != 0 && r.Epoch != n.Epoch && n.Latest != 0 {
+		return
+	}
 	if r.Profile != nil && at >= n.ProfileAt {
 		l.setProfile(id, r.Profile, at, a.Received)
 	}

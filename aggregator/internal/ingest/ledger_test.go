@@ -240,3 +240,16 @@ func TestMain(m *testing.M) {
 	}
 	m.Run()
 }
+
+func TestASpooledReportWithAWrongTimeIsNotTheNewest(t *testing.T) {
+	l, old := New(), report(1, 7, 5000, 1)
+	old.Profile = &wire.Profile{Labels: []wire.Label{{Name: "kernel", Value: "old"}}}
+	send(l, "a", noon, report(2, 1, noon, 1))
+	send(l, "a", noon+1000, old)
+	if n := l.Node(0); n.Boot != "boot2" || n.Counted != 2 || len(l.Roster.LabelsOf(nil, 0)) > 0 {
+		t.Errorf("an earlier boot took over: %+v", n)
+	}
+	if send(l, "a", noon+minute, report(2, 2, noon+minute, 1)); l.Node(0).Clone(noon + minute) {
+		t.Error("one host is taken for two")
+	}
+}
