@@ -104,10 +104,11 @@ func (n *session) load(ctx context.Context, r Recorded) (loaded Loaded, err erro
 	if _, err := n.reach(ctx); err != nil {
 		return loaded, err
 	}
-	if loaded.Nodes, err = n.adopt(r); err != nil {
+	var known fleet.ID
+	if loaded.Nodes, known, err = n.adopt(r); err != nil {
 		return loaded, err
 	}
-	rollups, err := n.missing(ctx, r.Rollups)
+	rollups, err := n.missing(ctx, r.Rollups, known)
 	if err != nil {
 		return loaded, err
 	}
@@ -134,15 +135,17 @@ func (n *session) load(ctx context.Context, r Recorded) (loaded Loaded, err erro
 }
 
 // adopt adds the nodes and signals, and gives the roll-ups the ledger's numbers for them.
-func (n *session) adopt(r Recorded) (changed int, err error) {
+// The nodes numbered below known were there before.
+func (n *session) adopt(r Recorded) (changed int, known fleet.ID, err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	known = fleet.ID(n.ledger.Roster.Len())
 	signals, before := make([]uint16, len(r.Signals)), len(n.ledger.Signals())
 	defer func() { n.imported = n.imported || changed > 0 || len(n.ledger.Signals()) > before }()
 	for i, name := range r.Signals {
 		var ok bool
 		if signals[i], ok = n.ledger.Signal(name); !ok {
-			return 0, InvalidError{fmt.Errorf("signal %q is past the limit of %d that are not built in", name, ingest.MaxExtraSignals)}
+			return 0, 0, InvalidError{fmt.Errorf("signal %q is past the limit of %d that are not built in", name, ingest.MaxExtraSignals)}
 		}
 	}
 	ids := make([]fleet.ID, len(r.Nodes))
@@ -160,14 +163,15 @@ func (n *session) adopt(r Recorded) (changed int, err error) {
 		}
 		slices.SortFunc(rollup.Means, func(a, b history.Mean) int { return cmp.Compare(a.Signal, b.Signal) })
 	}
-	return changed, nil
+	return changed, known, nil
 }
 
 // missing gives one roll-up for each node and hour that the history lacks.
-func (n *session) missing(ctx context.Context, rollups []history.Rollup) ([]history.Rollup, error) {
+func (n *session) missing(ctx context.Context, rollups []history.Rollup, known fleet.ID) ([]history.Rollup, error) {
 	rollups = history.Consolidate(slices.DeleteFunc(rollups, func(r history.Rollup) bool { return len(r.Means) == 0 }))
-	if len(rollups) == 0 {
-		return nil, nil
+	// New nodes have no history. Looking for it would read every earlier part of a load again.
+	if !slices.ContainsFunc(rollups, func(r history.Rollup) bool { return r.Node < known }) {
+		return rollups, nil
 	}
 	// The filter sees each stored roll-up, and accepts none, so that no values are unpacked.
 	stored := make([]bool, len(rollups))

@@ -1,6 +1,7 @@
 package live
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -136,5 +137,23 @@ func TestLoadingTwiceChangesNothingAndReplicasFollow(t *testing.T) {
 	replica.eventually("the loaded node", func() bool { return replica.Snapshot().Len() == 2 })
 	if replica.wholeHalfDay("a"); !slices.Equal(replica.stored(), once) {
 		t.Errorf("the replica has %q, not %q", replica.stored(), once)
+	}
+}
+
+func TestLoadingNewNodesReadsNoHistory(t *testing.T) {
+	t.Parallel()
+	r, now := start(t, brokertest.Start(t)), time.Now().Truncate(time.Hour)
+	r.send("a", halfDay(now)...)
+	r.settle()
+	ended, cancel := context.WithCancel(t.Context())
+	cancel() // so that reading fails
+	sample := func() []history.Rollup {
+		return []history.Rollup{{Time: wire.At(now), Means: history.Means{{Count: 1, Value: 5}}}}
+	}
+	if kept, err := r.session().missing(ended, sample(), 0); err != nil || len(kept) != 1 {
+		t.Errorf("a new node: %v, %v", kept, err)
+	}
+	if kept, err := r.session().missing(t.Context(), sample(), 1); err != nil || len(kept) != 0 {
+		t.Errorf("a known node: %v, %v", kept, err)
 	}
 }
