@@ -7,6 +7,8 @@ type EventKind string
 const (
 	// EventBoot opens a boot that follows an orderly shutdown, or a stopped agent.
 	EventBoot EventKind = "boot"
+	// EventFirstBoot opens a boot with nothing known of the one before, as on a reinstalled host.
+	EventFirstBoot EventKind = "first_boot"
 	// EventUncleanBoot opens a boot after one that ended with the agent running
 	// and no shutdown begun. Since is the last time that boot was known alive.
 	EventUncleanBoot EventKind = "unclean_boot"

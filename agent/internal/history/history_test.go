@@ -184,7 +184,7 @@ func TestBootEvents(t *testing.T) {
 		boot string
 		want wire.EventKind
 	}{
-		"first run":       {nil, "b", wire.EventBoot},
+		"first run":       {nil, "b", wire.EventFirstBoot},
 		"shut down":       {&Life{Boot: "a", Stopped: true}, "b", wire.EventBoot},
 		"crashed":         {&Life{Boot: "a"}, "b", wire.EventUncleanBoot},
 		"agent killed":    {&Life{Boot: "a"}, "a", ""},

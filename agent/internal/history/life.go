@@ -62,14 +62,14 @@ func (l *Life) LogFrom(boot string) *uint64 {
 }
 
 // BootEvent says how the present boot came about, if the last agent ran in
-// another. Without evidence that the last one was cut short, it is clean.
+// another. Without evidence, it calls the last one neither orderly nor cut short.
 func (l *Life) BootEvent(boot string, booted time.Time) (wire.Event, bool) {
 	event := wire.Event{Kind: wire.EventBoot, Time: wire.At(booted)}
 	switch {
 	case boot == "" || l != nil && l.Boot == boot:
 		return wire.Event{}, false
 	case l == nil || l.Boot == "":
-		event.Detail = "nothing is known of the last boot"
+		event.Kind, event.Detail = wire.EventFirstBoot, "nothing is known of the last boot"
 	case l.Stopped:
 		event.Detail = "the agent was stopped before the last boot ended"
 	default:

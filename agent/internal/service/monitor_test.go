@@ -196,7 +196,7 @@ func TestWhatIsNotALeakRaisesNoAlarm(t *testing.T) {
 
 func TestEvidenceOfFailures(t *testing.T) {
 	r := newRig(t)
-	r.expectEvents(wire.EventBoot)
+	r.expectEvents(wire.EventFirstBoot)
 
 	r.Log("Memory cgroup out of memory: Killed process 5 (web)")
 	r.step(time.Second)

@@ -173,9 +173,7 @@ func (b *Book) Add(ctx context.Context, r Record) (kept Record, changed bool, er
 	r = r.Identified()
 	written, err := b.Judge(ctx, r.Node, func(records []Record) []Record {
 		kept = r
-		i := slices.IndexFunc(records, func(o Record) bool {
-			return o.ID == r.ID || o.Kind == r.Kind && o.Start.Equal(r.Start) && o.Cause == r.Cause && !o.Removed
-		})
+		i := slices.IndexFunc(records, r.repeats)
 		if i < 0 {
 			return append([]Record{r}, Excuse(records, r)...)
 		}

@@ -18,6 +18,8 @@ const (
 	sameIncident = 5 * time.Minute
 	// oomStorm joins the kills of one shortage of memory into one failure.
 	oomStorm = time.Hour
+	// slowWitness is how long peers may take to find a host dead. Its next kernel may be running by then.
+	slowWitness = time.Minute
 )
 
 // Event judges something that a node reported.
@@ -56,26 +58,41 @@ func (r Record) excuses(t time.Time) bool {
 	return (r.Kind == Maintenance || r.Kind == Retirement) && r.Covers(t)
 }
 
+// last is the latest time that a record is known to have lasted to.
+func (r Record) last() time.Time {
+	if r.End.IsZero() {
+		return r.Start
+	}
+	return r.End
+}
+
+// failureAround reports whether a record is of a failure at or near these times.
+func (r Record) failureAround(start, end time.Time) bool {
+	return r.Kind == Failure && !start.After(r.last().Add(sameIncident)) && !end.Before(r.Start.Add(-sameIncident))
+}
+
 // spokenFor reports whether a person has already recorded, corrected or removed a failure at these times.
 func spokenFor(records []Record, start, end time.Time) bool {
 	return slices.ContainsFunc(records, func(r Record) bool {
 		byPerson := r.Source == FromOperator || r.Source == FromImport
-		last := r.End
-		if last.IsZero() {
-			last = r.Start
-		}
-		return r.Kind == Failure && (byPerson && !r.Removed || !byPerson && r.Corrected) &&
-			!start.After(last.Add(sameIncident)) && !end.Before(r.Start.Add(-sameIncident))
+		return (byPerson && !r.Removed || !byPerson && r.Corrected) && r.failureAround(start, end)
 	})
+}
+
+// repeats reports whether a record that a person gives is one that is kept already.
+// An import has its own times and causes for a failure that was also seen live.
+func (r Record) repeats(kept Record) bool {
+	if kept.ID == r.ID || kept.Kind == r.Kind && kept.Start.Equal(r.Start) && kept.Cause == r.Cause && !kept.Removed {
+		return true
+	}
+	seenLive := kept.Source != FromImport && (!kept.Removed || kept.Corrected)
+	return r.Source == FromImport && r.Kind == Failure && seenLive &&
+		(kept.Cause == CauseOOM) == (r.Cause == CauseOOM) && kept.failureAround(r.Start, r.last())
 }
 
 func add(records []Record, r Record) []Record {
 	r = r.Identified()
-	last := r.End
-	if last.IsZero() {
-		last = r.Start
-	}
-	if excused(records, r.Start) || spokenFor(records, r.Start, last) || slices.ContainsFunc(records, func(o Record) bool { return o.ID == r.ID }) {
+	if excused(records, r.Start) || spokenFor(records, r.Start, r.last()) || slices.ContainsFunc(records, func(o Record) bool { return o.ID == r.ID }) {
 		return nil
 	}
 	return []Record{r}
@@ -105,9 +122,10 @@ func uncleanBoot(records []Record, node string, e wire.Event) []Record {
 		if r.End.Equal(end) && !r.silenceAt(end) {
 			return nil
 		}
-		if r.silenceAt(end) {
+		quick := end.Before(r.Start) && r.Start.Sub(end) <= slowWitness && r.silenceAt(r.Start)
+		if quick || r.silenceAt(end) {
 			// The host may have run on, cut off, after its peers lost it.
-			if start.After(r.Start) {
+			if quick || start.After(r.Start) {
 				r.Start = start
 			}
 			if r.Cause == CauseSilence {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nodecast/nodecast/common/wire"
+	"github.com/nodecast/nodecast/models/dataset"
 )
 
 var noon = time.Date(2026, 3, 2, 12, 0, 0, 0, time.UTC)
@@ -108,7 +109,9 @@ func TestJudging(t *testing.T) {
 		{"nor if most of the fleet is silent", "", []step{silence(60, func(s *Silence) { s.FleetSilent = 60 })}},
 		{"the boot that follows completes it", "unclean_boot 1-30", []step{silence(5), back("b1", 0), crash(0, 30), back("b2", 31)}},
 		{"even if newer reports come first", "unclean_boot 1-30", []step{silence(5), back("b2", 90), crash(0, 30)}},
-		{"a reinstalled host ends it", "silence 1-90", []step{silence(5), back("b2", 90)}},
+		{"a reinstalled host ends it", "silence 1-90", []step{silence(5), event(wire.EventFirstBoot, 89), back("b2", 90)}},
+		{"a boot before its peers noticed is the same failure", "unclean_boot 0-0", []step{silence(5), crash(0, 0), back("b2", 6)}},
+		{"but not the boot before that", "unclean_boot -9--5, silence 1-", []step{silence(5), crash(-9, -5)}},
 		{"a host that never went down was cut off", "", []step{silence(5), back("b1", 30)}},
 		{"one that shut down in order did not fail", "", []step{silence(5), back("b2", 40), event(wire.EventBoot, 30)}},
 		{"one that was cut off may fail later", "unclean_boot 20-30", []step{silence(5), back("b1", 20), crash(20, 30)}},
@@ -124,4 +127,43 @@ func TestJudging(t *testing.T) {
 			t.Errorf("%s: the same evidence again gives %q, not %q", c.name, again, c.want)
 		}
 	}
+}
+
+func TestAnImportDoesNotRepeatAFailureThatWasSeenLive(t *testing.T) {
+	imported := Record{Node: "a", Kind: Failure, Start: at(-8), End: at(5), Cause: "inferred_reboot", Source: FromImport}.Identified()
+	for name, c := range map[string]struct {
+		steps []step
+		want  bool
+	}{
+		"the same crash":            {[]step{crash(0, 5)}, true},
+		"one that a person removed": {[]step{crash(0, 5), removeAll}, true},
+		"a later crash":             {[]step{crash(30, 35)}, false},
+		"an OOM kill before it":     {[]step{event(wire.EventOOM, -9)}, false},
+		"a withdrawn silence":       {[]step{silence(5), back("b1", 6)}, false},
+	} {
+		if got := slices.ContainsFunc(play(nil, c.steps), imported.repeats); got != c.want {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
+
+func FuzzRecord(f *testing.F) {
+	for _, r := range play(nil, []step{silence(5), event(wire.EventOOM, -90), marked(Maintenance, 60, 90)}) {
+		sealed, _ := format.Encode(&r)
+		payload, _ := format.Unseal(sealed)
+		f.Add(payload)
+	}
+	f.Fuzz(func(t *testing.T, payload []byte) {
+		r, err := format.Decode(format.Seal(payload))
+		if err != nil {
+			return
+		}
+		book := &Book{onChanged: func() {}, byNode: map[string][]Record{}, places: map[string]place{}, changed: map[string]bool{}, unresolved: map[string]bool{}}
+		book.apply(*r, 1)
+		if book.apply(*r, 2); len(book.Of(r.Node)) != 1 || book.Failures() != r.countsAsFailure() {
+			t.Fatalf("%+v is kept as %+v", r, book.Of(r.Node))
+		}
+		features := dataset.NewState(dataset.LiveLayout(), dataset.KeepWindow)
+		Teach(features, features.AddNode("a", noon), play(book.Of(r.Node), []step{silence(5), crash(0, 9), back("b2", 10), event(wire.EventOOM, 20)}))
+	})
 }
