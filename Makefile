@@ -12,7 +12,7 @@ demo: build
 	@exec bin/nodecast demo
 
 test:
-	go test ./...
+	RAPID_SEED=1 go test ./...
 
 lint:
 	golangci-lint run
