@@ -31,6 +31,7 @@ func TestTestimony(t *testing.T) {
 		"death":              {func(v *view) { lose(v, "a", false, false) }, "1 1 0 0 100 50"},
 		"a rumour":           {func(v *view) { lose(v, "a", false) }, "1 0 0 0 100 0"},
 		"never met":          {func(v *view) { lose(v, "c", false, false) }, "2 0 0 0 50 0"},
+		"never probed":       {func(v *view) { v.alive("c", "", card{Pool: here}, now); lose(v, "c", false, false) }, "2 0 0 0 50 0"},
 		"agent killed":       {func(v *view) { lose(v, "a", true, false, false) }, "1 0 0 1 100 0"},
 		"goodbye":            {func(v *view) { v.goodbye("a", 1, now); lose(v, "a", false, false) }, "1 0 0 1 100 0"},
 		"an old goodbye":     {func(v *view) { v.goodbye("a", 9, now); lose(v, "a", false, false) }, "1 1 0 0 100 50"},
@@ -44,6 +45,8 @@ func TestTestimony(t *testing.T) {
 		v.assign(&wire.GossipPlan{Pool: "r", Peers: []wire.GossipPeer{{Node: "a"}, {Node: "b"}, {Node: "c"}}}, start)
 		v.alive("a", "", card{Run: 1, Pool: here, State: hint.OK}, start)
 		v.alive("b", "", card{Run: 2, Pool: here, State: hint.Warning}, start)
+		v.answered("a", now)
+		v.answered("b", now)
 		c.happen(v)
 		var signals signal.Values
 		w := v.testify(now, slowestProbe, &signals)

@@ -184,7 +184,8 @@ func (d delegate) NotifyPingComplete(n *memberlist.Node, _ time.Duration, _ []by
 	var known bool
 	d.g.with(func(v *view) {
 		p := v.peers[n.Name]
-		v.acked, known = time.Now(), p == nil || p.member
+		known = p == nil || p.member
+		v.answered(n.Name, time.Now())
 	})
 	if !known { // it became our peer after it had become a member
 		d.NotifyJoin(n)

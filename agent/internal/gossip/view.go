@@ -50,6 +50,7 @@ type peer struct {
 	addr   string
 	card   card
 	member bool      // memberlist holds it alive
+	proven bool      // it has answered our own probe since it became a member
 	cutOff time.Time // since when its card has said so
 	lost   time.Time // when it ceased to be a member; zero if we cannot speak of that
 	left   time.Time // when it said goodbye, or its host answered without it
@@ -106,16 +107,26 @@ func (v *view) alive(name, addr string, c card, now time.Time) {
 		p.cutOff = now
 	}
 	if old := v.peers[name]; old != nil && old.member && old.card.Run == c.Run {
-		if p.left = old.left; c.CutOff && old.card.CutOff {
+		if p.left, p.proven = old.left, old.proven; c.CutOff && old.card.CutOff {
 			p.cutOff = old.cutOff
 		}
 	}
 	v.peers[name] = p
 }
 
+// answered notes an answer to our own probe.
+func (v *view) answered(name string, now time.Time) {
+	if v.acked = now; v.peers[name] != nil {
+		v.peers[name].proven = true
+	}
+}
+
 func (v *view) lose(name string, now time.Time) {
 	if p := v.peers[name]; p != nil && p.member {
-		p.member, p.lost = false, now
+		// A peer that is firewalled inbound keeps joining by itself, only to be lost again.
+		if p.member = false; p.proven {
+			p.lost = now
+		}
 	}
 	if v.reached() == 0 {
 		v.disown()

@@ -117,8 +117,8 @@ func (n *session) silences() (rules []rule) {
 			case silent(witness) || witness.Clone(l.Heard):
 			case !t.Dead:
 				s.Vouched = true
-			// A node that reported after its peer gave it up is behind a firewall. A third of the wait allows for their clocks.
-			case s.LastSeen.Sub(t.Since.Time()) > s.Overdue/3:
+			// A node that says so, or reported after its peer gave it up, is behind a firewall. A third of the wait allows for their clocks.
+			case node.NoGossip || s.LastSeen.Sub(t.Since.Time()) > s.Overdue/3:
 			default:
 				s.Witnesses = append(s.Witnesses, l.Roster.Name(t.Witness))
 				if s.DeadSince.IsZero() || t.Since.Time().Before(s.DeadSince) {

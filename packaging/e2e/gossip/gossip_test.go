@@ -4,6 +4,7 @@ package gossip_test
 
 import (
 	"encoding/csv"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"regexp"
@@ -104,7 +105,12 @@ func TestOnlyDeathIsAFailure(t *testing.T) {
 	nodes["b0"].await(t, degraded)
 	report, _ := harness.Try(harness.Binary(t, "nodecast-agent"), "check", "--state", nodes["b0"].state, "--config", nodes["b0"].config) // other checks may fail on this host
 	harness.Must(t, degraded(report))
+	harness.Eventually(t, patience, func() error {
+		page, err := harness.Get(a.URL + "/api/v1/nodes/b0")
+		return errors.Join(err, contains(page, "no_gossip"))
+	})
 	awaitFailures(t, a, "")
+	time.Sleep(silentAfter) // for the peers that have just met again to probe one another
 
 	t.Log("b0 and a1 lose NATS, b1 stops and is unplugged, a2's agent is killed, and a0 dies")
 	nodes["b0"].drop(t, "output", "tcp dport "+natsPort)

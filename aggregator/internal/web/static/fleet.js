@@ -23,7 +23,8 @@ const FLAGS = new Map([
   ['down', ['bad', 'Down']], ['maintenance', ['', 'Maintenance']], ['stopped', ['', 'Agent stopped']],
   ['cut_off', ['warn', 'Cut off']], ['silent', ['warn', 'Silent']], ['retired', ['', 'Retired']],
 ]);
-const MORE_FLAGS = new Map([['rejuvenating', ['info', 'Rejuvenating']], ['clone', ['warn', 'Cloned']], ['wrong_clock', ['warn', 'Wrong clock']]]);
+const MORE_FLAGS = new Map([['rejuvenating', ['info', 'Rejuvenating']], ['clone', ['warn', 'Cloned']], ['wrong_clock', ['warn', 'Wrong clock']],
+  ['no_gossip', ['info', 'No gossip']]]);
 const HINTS = new Map([['critical', ['bad', 'Critical']], ['warning', ['warn', 'Warning']], ['aging', ['mild', 'Aging']], ['ok', ['quiet', 'OK']], ['unknown', ['quiet', 'Unknown']]]);
 
 // absence is why a node's last hint says nothing of the present, if so.
