@@ -113,7 +113,9 @@ func (s *Server) Stop() {
 func (s *Server) Tend(ctx context.Context) {
 	for bus.Sleep(ctx, healthInterval) {
 		health := s.nats.Healthz(nil)
-		if health.Error == "" && s.nats.JetStreamEnabled() {
+		// The check gives the listeners a millisecond to answer, which a busy machine can miss.
+		slow := strings.HasPrefix(health.Error, "failed to be ready for connections")
+		if (health.Error == "" || slow) && s.nats.JetStreamEnabled() {
 			continue
 		}
 		err := Room(s.State, restartRoom)

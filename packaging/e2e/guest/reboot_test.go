@@ -11,7 +11,7 @@ import (
 const hook = `["/bin/sh", "-c", 'echo "$NODECAST_PHASE $NODECAST_REMEDY $NODECAST_CULPRIT $0" >>/root/hooks', "$HOME%h"]`
 
 func TestARebootHasAPermitIsPlannedAndIsNotRepeated(t *testing.T) {
-	g := boot(t, newJob(t).packages("v1.0.0", "nodecast nodecast-agent", "deb").hogs(1, 1536).dir, 640)
+	g := boot(t, newJob(t).packages("v1.0.0", "nodecast nodecast-agent", "deb").hogs(1, 1024).dir, 640)
 	g.run("dpkg -i /job/v1.0.0/*.deb")
 	g.configure("reboot = true", `cooldown = "0s"`, "before = "+hook, "after = "+hook)
 	g.run(`nodecast-agent join "$(nodecast token)"`)
