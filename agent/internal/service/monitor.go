@@ -229,7 +229,7 @@ func (m *monitor) markStopped() {
 	m.stopping = true
 	m.out.post(parcel{life: m.mark(m.last, true), done: done})
 	m.mu.Unlock()
-	<-done // the outbox has logged any fault
+	_ = <-done // the outbox has logged any fault
 }
 
 // stop sends the last report and saves the history.
@@ -240,7 +240,7 @@ func (m *monitor) stop() {
 	m.post(parcel{events: []wire.Event{{Kind: wire.EventStop, Time: wire.At(now)}}, history: m.encodeHistory(), done: done})
 	m.probe.Close()
 	m.mu.Unlock()
-	<-done // the outbox has logged any fault
+	_ = <-done // the outbox has logged any fault
 }
 
 func (m *monitor) setProblem(problem string) {
