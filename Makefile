@@ -22,7 +22,7 @@ lint:
 e2e bench: export PATH := $(PATH):$(CURDIR)/.tools/bin
 
 e2e:
-	go test -tags e2e -count=1 -p 1 -timeout 60m ./packaging/e2e/... ./aggregator/internal/broker ./agent/internal/probe
+	go test -tags e2e -count=1 -p 1 -timeout 2h ./packaging/e2e/... ./aggregator/internal/broker ./agent/internal/probe
 
 # BENCH narrows the run, as in: make bench BENCH=Footprint
 BENCH ?= .

@@ -3,11 +3,10 @@ package dataset
 import (
 	"cmp"
 	"context"
-	"runtime"
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/nodecast/nodecast/models/internal/cores"
 )
 
 // The training window is the last leastHorizons, widened until it holds
@@ -41,7 +40,7 @@ func (s *State) Examples(ctx context.Context, now time.Time) (*Examples, error) 
 	cuts, overlap, failures := s.trainingCuts(now.Unix())
 	ex := &Examples{Failures: failures}
 	drawn := make([][]Row, len(cuts))
-	err := inParallel(ctx, len(cuts), func(i int) { drawn[i] = s.draw(cuts[i], now.Unix(), len(cuts), overlap) })
+	err := cores.Until(ctx, cores.Count(), len(cuts), func(_, i int) { drawn[i] = s.draw(cuts[i], now.Unix(), len(cuts), overlap) })
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +58,7 @@ func (s *State) Examples(ctx context.Context, now time.Time) (*Examples, error) 
 		ex.Since = s.layout.End(cuts[0])
 	}
 	ex.Rows = ex.Schema.NewRows(len(picks))
-	return ex, inParallel(ctx, len(cuts), func(i int) {
+	return ex, cores.Until(ctx, cores.Count(), len(cuts), func(_, i int) {
 		frame := s.Past(s.layout.End(cuts[i]), ex.Schema)
 		for k, d := range drawn[i] {
 			row := &ex.Rows[starts[i]+k]
@@ -67,20 +66,6 @@ func (s *State) Examples(ctx context.Context, now time.Time) (*Examples, error) 
 			row.Cut, row.Failed, row.Grade, row.Weight = d.Cut, d.Failed, d.Grade, d.Weight
 		}
 	})
-}
-
-func inParallel(ctx context.Context, count int, work func(i int)) error {
-	var group errgroup.Group
-	group.SetLimit(min(runtime.GOMAXPROCS(0), runtime.NumCPU()))
-	for i := range count {
-		group.Go(func() error {
-			if ctx.Err() == nil {
-				work(i)
-			}
-			return ctx.Err()
-		})
-	}
-	return group.Wait()
 }
 
 // trainingCuts chooses the cuts to learn from, oldest first. It also gives how

@@ -7,7 +7,7 @@ import (
 
 	"gonum.org/v1/gonum/stat"
 
-	"github.com/nodecast/nodecast/models/tree"
+	"github.com/nodecast/nodecast/models/internal/cores"
 )
 
 const (
@@ -153,7 +153,7 @@ func Proportion(part, whole float64) Estimate {
 func Estimates(rounds []Round, measures []Measure) []Estimate {
 	type fraction struct{ part, whole float64 }
 	draws := make([][]fraction, resamples+1) // the last is the rounds as they are
-	tree.Each(tree.Cores(), len(draws), func(_, draw int) {
+	cores.Each(cores.Count(), len(draws), func(_, draw int) {
 		draws[draw] = make([]fraction, len(measures))
 		random := rand.New(rand.NewPCG(uint64(draw), 0))
 		var c Curve

@@ -8,6 +8,7 @@ import (
 	"math"
 	"math/rand/v2"
 
+	"github.com/nodecast/nodecast/models/internal/cores"
 	"github.com/nodecast/nodecast/models/tree"
 )
 
@@ -87,7 +88,7 @@ func Fit(ctx context.Context, d Data, o Options) (*Model, error) {
 	finished := make(chan struct{}, o.Trees)
 	go func() {
 		defer close(finished)
-		tree.Each(len(workers), o.Trees, func(worker, i int) {
+		cores.Each(len(workers), o.Trees, func(worker, i int) {
 			if ctx.Err() != nil {
 				return
 			}

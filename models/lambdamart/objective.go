@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/nodecast/nodecast/models/internal/cores"
 	"github.com/nodecast/nodecast/models/tree"
 )
 
@@ -24,7 +25,7 @@ func (d Data) logOdds() float32 {
 // differentiateLogistic sets pull = w(y-p) and curvature = wp(1-p), where p = 1/(1+exp(-score)).
 func (d Data) differentiateLogistic(scores []float32, out tree.Targets) {
 	const chunk, stepsPerRow = 4096, 10
-	tree.Each(tree.Workers(stepsPerRow*d.Rows), (d.Rows+chunk-1)/chunk, func(_, i int) {
+	cores.Each(tree.Workers(stepsPerRow*d.Rows), (d.Rows+chunk-1)/chunk, func(_, i int) {
 		for row := i * chunk; row < min((i+1)*chunk, d.Rows); row++ {
 			p, w := 1/(1+math.Exp(-float64(scores[row]))), float64(d.Weight[row])
 			out.Pull[row] = float32(w * (float64(min(d.Relevance[row], 1)) - p))
@@ -68,7 +69,7 @@ func newPairs(d Data, o Options, random *rand.Rand) *pairs {
 	longest := slices.Max(sizes)
 	p := &pairs{
 		Data: d, truncation: o.Truncation, normalised: o.Objective == LambdaRank,
-		discount: make([]float32, longest), spaces: make([]workspace, tree.Cores()),
+		discount: make([]float32, longest), spaces: make([]workspace, cores.Count()),
 	}
 	if p.truncation == 0 {
 		p.truncation = longest
@@ -97,7 +98,7 @@ func newPairs(d Data, o Options, random *rand.Rand) *pairs {
 
 func (p *pairs) differentiate(scores []float32, out tree.Targets) {
 	const stepsPerRow = 30
-	tree.Each(min(tree.Workers(stepsPerRow*p.Rows), len(p.spaces)), len(p.queries), func(worker, i int) {
+	cores.Each(min(tree.Workers(stepsPerRow*p.Rows), len(p.spaces)), len(p.queries), func(worker, i int) {
 		q, w := &p.queries[i], &p.spaces[worker]
 		p.rank(q, w, scores)
 		total := p.meet(q, w)

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"math"
-	"runtime"
 	"slices"
 	"time"
 
 	"github.com/nodecast/nodecast/models/dataset"
+	"github.com/nodecast/nodecast/models/internal/cores"
 	"github.com/nodecast/nodecast/models/nn"
 	"github.com/nodecast/nodecast/models/tree"
 )
@@ -108,8 +108,8 @@ func (r *Ranker) Ranking(ctx context.Context) ([]dataset.NodeID, []Score, error)
 
 // inBlocks shares the rows [0, rows) out in blocks among the cores, each with its own scratch.
 func inBlocks[W any](rows int, start func() *W, work func(scratch *W, from, to int)) {
-	scratch := make([]*W, min(runtime.GOMAXPROCS(0), runtime.NumCPU()))
-	tree.Each(len(scratch), (rows+blockRows-1)/blockRows, func(worker, block int) {
+	scratch := make([]*W, cores.Count())
+	cores.Each(len(scratch), (rows+blockRows-1)/blockRows, func(worker, block int) {
 		if scratch[worker] == nil {
 			scratch[worker] = start()
 		}

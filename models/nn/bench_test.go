@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nodecast/nodecast/models/internal/cores"
 	"github.com/nodecast/nodecast/models/nn/internal/kernel"
 )
 
@@ -35,7 +36,7 @@ func reportRates(b *testing.B, rows int, each float64) {
 	b.ReportMetric(rate, "windows/s")
 	b.ReportMetric(rate*each/1e9, "GFLOPS")
 	if p := peak(); p > 0 {
-		b.ReportMetric(100*rate*each/p/float64(cores()), "%FMA-peak")
+		b.ReportMetric(100*rate*each/p/float64(cores.Count()), "%FMA-peak")
 	}
 }
 

@@ -3,6 +3,7 @@ package nn
 import (
 	"context"
 
+	"github.com/nodecast/nodecast/models/internal/cores"
 	"github.com/nodecast/nodecast/models/nn/internal/kernel"
 )
 
@@ -82,8 +83,8 @@ func (s *Scorer) run(first, n int, fill Fill) (head *pass, rows int) {
 // only during that call. The only error is that of ctx.
 func (n *LSTM) Predict(ctx context.Context, rows int, fill Fill, emit func(first int, vectors, logits []float32)) error {
 	count := blocks(rows, BlockRows)
-	scorers := make([]*Scorer, min(cores(), count))
-	return spread(ctx, len(scorers), count, func(worker, block int) {
+	scorers := make([]*Scorer, min(cores.Count(), count))
+	return cores.Until(ctx, len(scorers), count, func(worker, block int) {
 		if scorers[worker] == nil {
 			scorers[worker] = n.NewScorer()
 		}
@@ -92,3 +93,6 @@ func (n *LSTM) Predict(ctx context.Context, rows int, fill Fill, emit func(first
 		emit(first, vectors, logits)
 	})
 }
+
+// blocks returns how many blocks of a size it takes to hold rows.
+func blocks(rows, size int) int { return (rows + size - 1) / size }

@@ -9,6 +9,8 @@ import (
 	"math/rand/v2"
 
 	"gonum.org/v1/gonum/blas/blas32"
+
+	"github.com/nodecast/nodecast/models/internal/cores"
 )
 
 // At one failure in 20, a batch of 256 holds about a dozen.
@@ -74,7 +76,7 @@ type shard struct {
 // NewTrainer returns a trainer that changes n.
 func (n *LSTM) NewTrainer(options TrainOptions) *Trainer {
 	return &Trainer{
-		TrainOptions: options, net: n, cores: cores(),
+		TrainOptions: options, net: n, cores: cores.Count(),
 		moments: newMoments(len(n.weights.flat)), random: rand.New(rand.NewPCG(options.Seed, 1)),
 	}
 }
@@ -120,7 +122,7 @@ func (t *Trainer) gradient(ctx context.Context, examples Examples, rows []int, s
 	for len(t.tapes) < workers {
 		t.tapes = append(t.tapes, t.net.newTape())
 	}
-	err := spread(ctx, workers, count, func(worker, i int) {
+	err := cores.Until(ctx, workers, count, func(worker, i int) {
 		t.shards[i].run(t.tapes[worker], examples, rows[i*tapeRows:min((i+1)*tapeRows, len(rows))], scale)
 	})
 	sum := t.shards[0]

@@ -3,6 +3,8 @@ package tree
 import (
 	"math"
 	"math/rand/v2"
+
+	"github.com/nodecast/nodecast/models/internal/cores"
 )
 
 const (
@@ -36,8 +38,8 @@ func Bin(t Table, bins int) *Binned {
 		labels: make([][]uint32, s.Labels), values: make([]int, s.Labels),
 	}
 	workers := Workers(10 * t.Rows * s.Features())
-	Each(workers, len(b.blocks), func(_, block int) { b.binBlock(t, block, bins) })
-	Each(workers, s.Labels, func(_, label int) {
+	cores.Each(workers, len(b.blocks), func(_, block int) { b.binBlock(t, block, bins) })
+	cores.Each(workers, s.Labels, func(_, label int) {
 		column, highest := make([]uint32, t.Rows), uint32(0)
 		for row := range column {
 			if code := t.Labels[row*s.Labels+label]; code >= 0 && code != Unseen {

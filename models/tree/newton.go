@@ -2,6 +2,8 @@ package tree
 
 import (
 	"math"
+
+	"github.com/nodecast/nodecast/models/internal/cores"
 )
 
 // minCurvature is the least total curvature of a leaf. Below it a Newton step is mostly noise.
@@ -47,7 +49,7 @@ func NewRegressor(b *Binned, limits Limits, steps Steps) *Regressor {
 	for f := range b.Numbers {
 		r.offsets[f+1] = r.offsets[f] + b.bins(f)
 	}
-	for range min(Cores(), len(b.blocks)) {
+	for range min(cores.Count(), len(b.blocks)) {
 		r.workspace = append(r.workspace, new(blockHistogram))
 	}
 	return r
@@ -112,7 +114,7 @@ func (r *Regressor) search(parent, features int) {
 		gathered[i] = r.each[row]
 	}
 	workers := min(Workers(features*(len(rows)/2+2*r.offsets[r.Numbers]/max(r.Numbers, 1))), len(r.workspace))
-	Each(workers, len(r.blocks), func(worker, block int) {
+	cores.Each(workers, len(r.blocks), func(worker, block int) {
 		histogram := r.workspace[worker]
 		histogram.add(r.blocks[block], r.chosen[block], rows, gathered)
 		r.found[block] = [2]split{}

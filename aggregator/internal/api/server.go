@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log"
@@ -48,6 +49,7 @@ func New(opt Options) *Server {
 	config.CreateHooks, config.DocsPath, config.SchemasPath, config.OpenAPIPath = nil, "", "", ""
 	config.Info.Description = "On loopback, reads need no token. Elsewhere they need TLS and the read token, the admin token " +
 		"or a client certificate. Every change needs the admin token."
+	config.Formats = map[string]huma.Format{"application/json": jsonFormat, "json": jsonFormat}
 	config.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{
 		"read":  {Type: "http", Scheme: "bearer"},
@@ -59,6 +61,18 @@ func New(opt Options) *Server {
 		writeJSON(w, http.StatusOK, s.huma.OpenAPI())
 	}))
 	return s
+}
+
+// jsonFormat hands a body straight to a type that decodes itself. encoding/json
+// would first scan it twice, which is half the time of a large placement.
+var jsonFormat = huma.Format{
+	Marshal: huma.DefaultJSONFormat.Marshal,
+	Unmarshal: func(data []byte, v any) error {
+		if own, ok := v.(json.Unmarshaler); ok {
+			return own.UnmarshalJSON(data)
+		}
+		return json.Unmarshal(data, v)
+	},
 }
 
 // schemaName puts the package before a type from outside this one, since many share names such as Status.

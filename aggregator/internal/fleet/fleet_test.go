@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"cmp"
-	"flag"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,9 +13,6 @@ import (
 )
 
 func TestRankingByStepsEqualsOneSort(t *testing.T) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		t.Fatal(err)
-	}
 	rapid.Check(t, func(t *rapid.T) {
 		var roster Roster
 		for i := range 30 {

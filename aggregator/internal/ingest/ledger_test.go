@@ -1,7 +1,6 @@
 package ingest
 
 import (
-	"flag"
 	"fmt"
 	"math"
 	"slices"
@@ -232,13 +231,6 @@ func TestOurOwnClockBeingSetBackHoldsNothingUp(t *testing.T) {
 	if n := l.Node(0); n.LastSeen != noon+minute || n.Latest != noon+minute || n.Open.Time != noon+minute || n.Counted != 2 || l.Heard != noon+minute || !l.SetBack {
 		t.Errorf("%+v", n)
 	}
-}
-
-func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	m.Run()
 }
 
 func TestASpooledReportWithAWrongTimeIsNotTheNewest(t *testing.T) {

@@ -108,7 +108,8 @@ func spread[T float32 | float64](f *fetcher, p *page, into *[]T, s series) {
 		*into = slices.Repeat([]T{T(math.NaN())}, p.Steps)
 	}
 	for _, at := range s.Values {
-		if x, had := T(at.value), &(*into)[f.index(p, at)]; !math.IsInf(float64(x), 0) && !(*had > x) {
+		x, had := T(at.value), &(*into)[f.index(p, at)]
+		if !math.IsInf(float64(x), 0) && (math.IsNaN(float64(*had)) || x > *had) {
 			*had = x
 		}
 	}
