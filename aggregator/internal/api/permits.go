@@ -56,6 +56,9 @@ func Permits(s *Server, permits *permit.Service) {
 			Limit int       `query:"limit" default:"100" minimum:"1"`
 		}) (Actions, error) {
 			entries, err := permits.Actions(ctx, permit.Filter{Node: in.Node, Since: in.Since, Limit: in.Limit})
+			if errors.Is(err, permit.ErrNoNode) {
+				err = huma.Error404NotFound(err.Error())
+			}
 			return Actions{entries}, err
 		})
 }

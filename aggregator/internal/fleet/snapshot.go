@@ -90,6 +90,18 @@ func (s *Snapshot) Find(name string) (Node, bool) {
 	return Node{s, id}, ok && s.ranking.Has(id)
 }
 
+// Knows reports whether a node has ever been heard of, even if it is not ranked.
+func (s *Snapshot) Knows(name string) bool {
+	_, ok := s.directory.Find(name)
+	return ok
+}
+
+// Retired reports whether a node has been taken out of the fleet.
+func (s *Snapshot) Retired(name string) bool {
+	id, ok := s.directory.Find(name)
+	return ok && s.status[id].Flags.Has(Retired)
+}
+
 // IDs is one more than the highest ID.
 func (s *Snapshot) IDs() int { return s.directory.Len() }
 

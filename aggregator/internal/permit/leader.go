@@ -153,6 +153,7 @@ func (l *leader) expire(ctx context.Context) error {
 		if now.Sub(l.opened) > config.Lease.Duration/2 {
 			a.entries = next.expire(config.Breaker, now)
 		}
+		a.entries = append(a.entries, next.releaseRetired(l.fleet().Retired, now)...)
 		a.changed = len(a.entries) > 0
 		return a
 	})

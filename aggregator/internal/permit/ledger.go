@@ -128,6 +128,18 @@ func (l *ledger) expire(breaker int, now time.Time) (entries []Entry) {
 	return entries
 }
 
+// releaseRetired drops the permits of the nodes that an operator has retired, once they are no longer at work.
+func (l *ledger) releaseRetired(retired func(node string) bool, now time.Time) (entries []Entry) {
+	l.Permits = slices.DeleteFunc(l.Permits, func(p Permit) bool {
+		gone := p.State != Held && retired(p.Node)
+		if gone {
+			entries = append(entries, p.entry(now, EventReleased, "the node was retired while "+string(p.State)))
+		}
+		return gone
+	})
+	return entries
+}
+
 func (p *Permit) entry(now time.Time, event Event, reason string) Entry {
 	return Entry{Time: now, Node: p.Node, Action: p.ID, Event: event, Remedy: p.Remedy, Unit: p.Unit, Permit: p.ID, Reason: reason}
 }

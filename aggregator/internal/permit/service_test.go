@@ -138,6 +138,44 @@ func TestLostPermitsAreWaitedOut(t *testing.T) {
 	}
 }
 
+func TestAPauseAndATrippedBreakerOutliveALostRecord(t *testing.T) {
+	b := brokertest.Start(t)
+	r := newReplica(t, b, "breaker = 1")
+	l := r.elect(1)
+	r.ask(l, "a0", "")
+	r.ahead.Add(int64(time.Hour))
+	must(t, errors.Join(l.expire(t.Context()), r.Pause(t.Context(), "old"), r.Resume(t.Context()), r.Pause(t.Context(), "freeze")))
+	must(t, r.ledgers.Delete(t.Context(), ledgerKey))
+
+	r = newReplica(t, b, "")
+	l = r.elect(2)
+	r.ahead.Add(int64(2 * time.Hour))
+	r.ask(l, "b0", "paused: freeze")
+	must(t, r.Resume(t.Context()))
+	r.ahead.Add(int64(time.Second))
+	r.ask(l, "b0", "breaker")
+	must(t, errors.Join(r.ResetBreaker(t.Context()), r.ledgers.Delete(t.Context(), ledgerKey)))
+	l = r.elect(3)
+	r.ahead.Add(int64(time.Hour))
+	r.ask(l, "b0", "")
+}
+
+func TestRetiringANodeThatNeverCameBackFreesItsPermit(t *testing.T) {
+	r := newReplica(t, brokertest.Start(t), "")
+	l := r.elect(1)
+	r.ask(l, "a0", "")
+	r.ask(l, "a1", "")
+	nodes := racks("abcdefghij", 20)
+	nodes[0].Flags = fleet.Retired
+	r.fleet = func() *fleet.Snapshot { return fleettest.Snapshot(time.Now(), nodes...) }
+	must(t, l.expire(t.Context()))
+	r.ask(l, "a2", "rack a") // a0 is still at work
+	r.ahead.Add(int64(time.Hour))
+	must(t, l.expire(t.Context()))
+	r.ask(l, "a2", "")
+	r.ask(l, "a3", "rack a")
+}
+
 func TestOverdueNodesTripTheBreakerAndAreReleasedByHand(t *testing.T) {
 	r := newReplica(t, brokertest.Start(t), "breaker = 2")
 	l := r.elect(1)
@@ -181,6 +219,12 @@ func TestTheTrailIsDurableBoundedAndCountsOnce(t *testing.T) {
 		if got.String() != want {
 			t.Errorf("%+v: got %q, want %q", filter, &got, want)
 		}
+	}
+	if _, err := r.Actions(t.Context(), Filter{Node: "a0"}); err != nil {
+		t.Errorf("a node with no actions: %v", err)
+	}
+	if _, err := r.Actions(t.Context(), Filter{Node: "typo"}); !errors.Is(err, ErrNoNode) {
+		t.Errorf("an unknown node: got %v", err)
 	}
 }
 

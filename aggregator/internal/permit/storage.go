@@ -39,10 +39,12 @@ func (s *Service) found(ctx context.Context) error {
 
 // load reads the ledger. One that is missing, damaged or from a backup may
 // lack permits that are in use, so it grants none until those have expired.
+// A lost one takes its pause and breaker from the audit trail.
 func (s *Service) load(ctx context.Context) (l *ledger, revision uint64, doubted bool, err error) {
 	l, revision, err = s.ledgers.Get(ctx, ledgerKey)
 	if errors.Is(err, store.ErrNotFound) || errors.Is(err, durable.ErrDamaged) {
-		l, doubted, err = new(ledger), true, nil
+		l, doubted = new(ledger), true
+		l.Paused, l.Tripped, err = s.trail.stops(ctx)
 	}
 	if err != nil {
 		return nil, 0, false, fmt.Errorf("reading the permits: %w", err)

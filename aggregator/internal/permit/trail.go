@@ -46,8 +46,9 @@ type record struct {
 	Arrived time.Time
 }
 
-// quota bounds the trail. Neither one noisy node nor a fleet that only observes can push out what was really done.
-type quota struct{ perNode, observed, others int }
+// quota bounds the trail. Neither one noisy node nor a fleet that only observes
+// can push out what was really done, and no node can push out a pause.
+type quota struct{ perNode, observed, fleetWide, others int }
 
 // trail is the audit trail: a table in the store, and each replica's copy of it.
 type trail struct {
@@ -63,7 +64,7 @@ type trail struct {
 func newTrail(s *store.Store) *trail {
 	return &trail{
 		table: store.NewTable(s, durable.Format[record]{Name: "action", Version: 1}),
-		quota: quota{perNode: 200, observed: 5000, others: 15000},
+		quota: quota{perNode: 200, observed: 5000, fleetWide: 1000, others: 15000},
 		ready: make(chan struct{}), records: map[string]*record{},
 	}
 }
@@ -118,7 +119,9 @@ func (t *trail) trim(ctx context.Context) error {
 	byNode, room := map[string]int{}, t.quota
 	for _, key := range slices.SortedFunc(maps.Keys(records), func(a, b string) int { return records[b].Arrived.Compare(records[a].Arrived) }) {
 		r, left := records[key], &room.others
-		if r.Event == Event(wire.OutcomeObserved) {
+		if r.Node == "" {
+			left = &room.fleetWide
+		} else if r.Event == Event(wire.OutcomeObserved) {
 			left = &room.observed
 		}
 		if byNode[r.Node]++; *left > 0 && (r.Node == "" || byNode[r.Node] <= room.perNode) {
@@ -131,6 +134,37 @@ func (t *trail) trim(ctx context.Context) error {
 		t.set(key, nil)
 	}
 	return nil
+}
+
+// stops gives the pause and the tripped breaker that the trail leaves in force,
+// by both the store and this replica's copy, since either may lack some.
+func (t *trail) stops(ctx context.Context) (paused, tripped *Stop, err error) {
+	stored, err := t.table.List(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	t.mu.Lock()
+	records := slices.Collect(maps.Values(t.records))
+	t.mu.Unlock()
+	for _, e := range stored {
+		records = append(records, e.Value)
+	}
+	records = slices.DeleteFunc(records, func(r *record) bool { return r.Node != "" })
+	slices.SortFunc(records, func(a, b *record) int { return a.Time.Compare(b.Time) })
+	for _, r := range records {
+		switch r.Event {
+		case EventPaused:
+			paused = &Stop{r.Time, r.Reason}
+		case EventResumed:
+			paused = nil
+		case EventTripped:
+			tripped = &Stop{r.Time, r.Reason}
+		case EventReset:
+			tripped = nil
+		case EventOverdue, EventReleased: // of one node
+		}
+	}
+	return paused, tripped, nil
 }
 
 // Observe adds a node's event to the audit trail if it is an action. It is
@@ -168,6 +202,9 @@ func (s *Service) Actions(ctx context.Context, f Filter) ([]Entry, error) {
 		}
 	}
 	s.trail.mu.Unlock()
+	if fleet := s.fleet(); f.Node != "" && len(picked) == 0 && !fleet.Time.IsZero() && !fleet.Knows(f.Node) {
+		return nil, fmt.Errorf("%w %q; `nodecast rank` lists the names", ErrNoNode, f.Node)
+	}
 	slices.SortFunc(picked, func(a, b *record) int { return cmp.Or(b.Time.Compare(a.Time), b.Arrived.Compare(a.Arrived)) })
 	entries := make([]Entry, min(len(picked), cmp.Or(f.Limit, len(picked))))
 	for i := range entries {
