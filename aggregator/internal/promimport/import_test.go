@@ -22,12 +22,12 @@ var start = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 // (b), one into a new kernel (k) or a step of its clock (c), or while wanting a
 // reboot (w); it is asked in vain (x), or not asked (space).
 func story(plan Plan, letters string) *hostPage {
-	h, boot := &hostPage{Labels: []labelRun{{0, 0, "kernel", "old"}}}, float64(start.Unix()-1e6)
+	h, boot := &hostPage{Labels: []labelRun{{Name: "kernel", Value: "old"}}}, float64(start.Unix()-1e6)
 	for i, letter := range letters {
 		answer, unanswered, wanted := true, 0.0, 0.0
 		switch letter {
 		case 'k':
-			h.Labels = append(h.Labels, labelRun{i, i, "kernel", "new"})
+			h.Labels = append(h.Labels, labelRun{First: i, Last: i, Name: "kernel", Value: "new"})
 			fallthrough
 		case 'b':
 			boot = float64(plan.at(i).Unix() - 60)
@@ -76,6 +76,19 @@ func TestWhatCountsAsAFailure(t *testing.T) {
 		if got != c.want {
 			t.Errorf("%q among %q: %q, want %q", c.host, c.others, got, c.want)
 		}
+	}
+}
+
+func TestALabelEndsWhenTheTargetAnswersWithoutIt(t *testing.T) {
+	plan, hosts := Plan{From: start, Step: 10 * time.Minute}, map[string]*host{}
+	boot := float64(start.Unix() - 1e6)
+	// The host is down for the second step, which ends no label.
+	infer(plan, &page{Steps: 4, Hosts: map[string]*hostPage{"a": {Boot: []float64{boot, math.NaN(), boot, boot}, Labels: []labelRun{
+		{Name: "kernel", Value: "6.1"}, {Name: "canary", Value: "yes", Target: true}, {First: 2, Last: 2, Name: "canary", Value: "yes", Target: true},
+	}}}}, hosts)
+	sets := hosts["a"].profile.Labels
+	if len(sets) != 2 || !sets[1].Since.Time().Equal(plan.at(3)) || len(sets[1].Labels) != 1 || sets[1].Labels[0].Name != "kernel" {
+		t.Errorf("got %+v, want canary to end at the fourth step", sets)
 	}
 }
 

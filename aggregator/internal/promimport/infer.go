@@ -30,6 +30,7 @@ const (
 // host follows one instance through the pages.
 type host struct {
 	labels   map[string]string
+	until    map[string]int // the last step of the plan that has each of the target's own labels
 	hostname string
 	profile  ingest.Profile
 	records  []outcome.Record
@@ -67,14 +68,19 @@ func infer(plan Plan, p *page, hosts map[string]*host) {
 	}
 	for instance, data := range p.Hosts {
 		if hosts[instance] == nil {
-			hosts[instance] = &host{labels: map[string]string{}}
+			hosts[instance] = &host{labels: map[string]string{}, until: map[string]int{}}
 		}
 		h, runs := hosts[instance], data.Labels
 		for i := range p.Steps {
 			now, changed := plan.at(p.First+i), false
 			for ; len(runs) > 0 && runs[0].First == i; runs = runs[1:] {
+				run := runs[0]
+				if changed, h.labels[run.Name] = true, run.Value; run.Target {
+					h.until[run.Name] = max(h.until[run.Name], p.First+run.Last)
+				}
+			}
+			if !math.IsNaN(value(data.Boot, i)) && h.dropEnded(p.First+i) {
 				changed = true
-				h.labels[runs[0].Name] = runs[0].Value
 			}
 			if changed {
 				h.relabel(now)
@@ -89,6 +95,18 @@ func infer(plan Plan, p *page, hosts map[string]*host) {
 			}
 		}
 	}
+}
+
+// dropEnded forgets the target's labels that an answer at a step lacks, and reports whether there were any.
+func (h *host) dropEnded(step int) (dropped bool) {
+	for name, last := range h.until {
+		if last < step {
+			delete(h.until, name)
+			delete(h.labels, name)
+			dropped = true
+		}
+	}
+	return dropped
 }
 
 func (h *host) relabel(now time.Time) {

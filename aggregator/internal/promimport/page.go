@@ -39,6 +39,7 @@ type hostPage struct {
 type labelRun struct {
 	First, Last int
 	Name, Value string
+	Target      bool // the label is the scrape target's, so it is on every answer for as long as it holds
 }
 
 // fetcher asks for pages in pieces that the server accepts.
@@ -116,10 +117,11 @@ func spread[T float32 | float64](f *fetcher, p *page, into *[]T, s series) {
 }
 
 // note records a label for each unbroken run of a series.
-func (f *fetcher) note(p *page, h *hostPage, s series, name, value string) {
+func (f *fetcher) note(p *page, h *hostPage, s series, label labelRun) {
 	for i, at := range s.Values {
 		if step := f.index(p, at); i == 0 || step > h.Labels[len(h.Labels)-1].Last+1 {
-			h.Labels = append(h.Labels, labelRun{step, step, name, value})
+			label.First, label.Last = step, step
+			h.Labels = append(h.Labels, label)
 		} else {
 			h.Labels[len(h.Labels)-1].Last = step
 		}
@@ -140,7 +142,7 @@ func (f *fetcher) page(ctx context.Context, first, steps int, known []string) (*
 		spread(f, p, &p.Hosts[instance].Boot, s)
 		for name, value := range s.Metric {
 			if name != "instance" && !strings.HasPrefix(name, "__") {
-				f.note(p, p.Hosts[instance], s, name, value)
+				f.note(p, p.Hosts[instance], s, labelRun{Name: name, Value: value, Target: true})
 			}
 		}
 	})
@@ -164,7 +166,7 @@ func (f *fetcher) page(ctx context.Context, first, steps int, known []string) (*
 		by := strings.Join(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(info.labels))...))), ", ")
 		each("max by (instance, "+by+") (last_over_time("+info.metric+"{$M}[$STEP]))", func(h *hostPage, s series) {
 			for name, parts := range info.labels {
-				f.note(p, h, s, name, joined(s.Metric, parts))
+				f.note(p, h, s, labelRun{Name: name, Value: joined(s.Metric, parts)})
 			}
 		})
 	}
