@@ -109,8 +109,12 @@ func Mean(f func(Curve) float64) Measure {
 }
 
 // PrecisionAt measures the share of the top k that failed; with k of 0, of those called faulty.
+// A round of fewer than k nodes has no top k, and adds nothing.
 func PrecisionAt(k int) Measure {
 	return Measure{Counted: true, Of: func(c Curve, faulty float64) (float64, float64) {
+		if float64(k) > c.Nodes() {
+			return 0, 0
+		}
 		if k > 0 {
 			faulty = float64(k)
 		}

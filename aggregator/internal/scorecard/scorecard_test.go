@@ -75,7 +75,7 @@ func TestFiguresWorkedByHand(t *testing.T) {
 	}
 	want := map[string]float64{
 		"nodecast average_precision": (5.0/6 + 0.7) / 2, "nodecast roc_auc": (7.0/8 + 5.0/8) / 2, "nodecast healthiest_half_gain": 0.5,
-		"nodecast precision_at_r": 2.0 / 3, "nodecast recall_at_r": 0.5, "nodecast f1_at_r": 4.0 / 7, "nodecast precision_at_10": 4.0 / 12,
+		"nodecast precision_at_r": 2.0 / 3, "nodecast recall_at_r": 0.5, "nodecast f1_at_r": 4.0 / 7,
 		"past failures roc_auc": (1.0/8 + 3.0/8) / 2,
 	}
 	for _, r := range records {
@@ -88,6 +88,10 @@ func TestFiguresWorkedByHand(t *testing.T) {
 	if len(want) > 0 {
 		t.Errorf("missing: %v", want)
 	}
+}
+
+func TestPrecisionAtKNeedsKNodes(t *testing.T) {
+	mentions(t, written(t, card(t, false, "x.x......x.x"), table.CSV), "nodecast,precision_at_10,0.3,", "nodecast,precision_at_20,,,,")
 }
 
 func TestPeopleAreToldWhatWasJudged(t *testing.T) {
