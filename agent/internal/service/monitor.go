@@ -209,38 +209,41 @@ func (m *monitor) introduce() {
 	m.post(parcel{})
 }
 
-// emit reports an event at once, and returns when it is spooled.
-func (m *monitor) emit(event wire.Event) error {
+// await calls post under the lock, and waits until the outbox has dealt with the parcel that carries done.
+func (m *monitor) await(post func(done chan error)) error {
 	done := make(chan error, 1)
 	m.mu.Lock()
-	if event.Action != nil && event.Action.Outcome == wire.OutcomeHelped {
-		m.history.Rejuvenated()
-	}
-	m.post(parcel{events: []wire.Event{event}, done: done})
+	post(done)
 	m.mu.Unlock()
 	return <-done
+}
+
+// emit reports an event at once, and returns when it is spooled.
+func (m *monitor) emit(event wire.Event) error {
+	return m.await(func(done chan error) {
+		if event.Action != nil && event.Action.Outcome == wire.OutcomeHelped {
+			m.history.Rejuvenated()
+		}
+		m.post(parcel{events: []wire.Event{event}, done: done})
+	})
 }
 
 // markStopped records that the agent is stopping on purpose. It comes first in
 // a shutdown, which may be cut short, so that the next boot is not taken for a crash.
 func (m *monitor) markStopped() {
-	done := make(chan error, 1)
-	m.mu.Lock()
-	m.stopping = true
-	m.out.post(parcel{life: m.mark(m.last, true), done: done})
-	m.mu.Unlock()
-	_ = <-done // the outbox has logged any fault
+	_ = m.await(func(done chan error) { // the outbox has logged any fault
+		m.stopping = true
+		m.out.post(parcel{life: m.mark(m.last, true), done: done})
+	})
 }
 
 // stop sends the last report and saves the history.
 func (m *monitor) stop() {
-	done := make(chan error, 1)
-	m.mu.Lock()
-	now, _ := m.clock()
-	m.post(parcel{events: []wire.Event{{Kind: wire.EventStop, Time: wire.At(now)}}, history: m.encodeHistory(), done: done})
-	m.probe.Close()
-	m.mu.Unlock()
-	_ = <-done // the outbox has logged any fault
+	_ = m.await(func(done chan error) { // the outbox has logged any fault
+		now, _ := m.clock()
+		m.post(parcel{events: []wire.Event{{Kind: wire.EventStop, Time: wire.At(now)}}, history: m.encodeHistory(), done: done})
+		m.probe.Close()
+	})
 }
 
 func (m *monitor) setProblem(problem string) {
