@@ -66,7 +66,7 @@ func Backtest(ctx context.Context, state *dataset.State, plan Plan, visit func(*
 			}
 		}
 		opt.stage("ranking")(0, 0)
-		ranker := &Ranker{model, state, state.Past(cut.Time, model.Schema), cut.Time}
+		ranker := &Ranker{model: model, state: state, frame: state.Past(cut.Time, model.Schema), now: cut.Time}
 		var err error
 		if cut.Nodes, cut.Scores, err = ranker.Ranking(ctx); err != nil {
 			return err

@@ -33,6 +33,10 @@ const (
 	leastEffect = 0.01
 	// influenceNodes are enough to rank influences, and take under a second.
 	influenceNodes = 2000
+	// typicalNodes are enough for a median, and cost as much as two explanations.
+	typicalNodes = 64
+	// fewestTypical nodes make a fleet; in a smaller one, half could be ailing at once.
+	fewestTypical = 16
 )
 
 // Explain gives the reasons for a node's score, those that raise it most first.
@@ -42,7 +46,7 @@ func (r *Ranker) Explain(id dataset.NodeID) []Reason { return r.ExplainAll([]dat
 // ExplainAll is Explain for several nodes, which costs little more for 32 than for one.
 func (r *Ranker) ExplainAll(ids []dataset.NodeID) [][]Reason {
 	e, all := r.newExplainer(), make([][]Reason, 0, len(ids))
-	for id, effects := range e.each(ids) {
+	for id, effects := range e.contrasts(ids) {
 		var reasons []Reason
 		for i, effect := range effects {
 			if source := e.sources[i]; math.Abs(effect) >= leastEffect {
@@ -58,13 +62,9 @@ func (r *Ranker) ExplainAll(ids []dataset.NodeID) [][]Reason {
 // Influences gives what moves the ranking, most first, from the mean size of
 // the effects on a sample of nodes. It is empty if ctx ends first.
 func (r *Ranker) Influences(ctx context.Context) []Influence {
-	e, present := r.newExplainer(), r.state.Present(r.now)
+	e := r.newExplainer()
 	sizes, total := make([]float64, len(e.sources)), 0.0
-	sample := make([]dataset.NodeID, min(len(present), influenceNodes))
-	for k := range sample {
-		sample[k] = present[k*len(present)/len(sample)]
-	}
-	for _, effects := range e.each(sample) {
+	for _, effects := range e.contrasts(r.sample(influenceNodes)) {
 		if ctx.Err() != nil {
 			return nil
 		}
@@ -80,6 +80,16 @@ func (r *Ranker) Influences(ctx context.Context) []Influence {
 	}
 	slices.SortStableFunc(influences, func(a, b Influence) int { return cmp.Compare(b.Share, a.Share) })
 	return influences
+}
+
+// sample takes up to most of the nodes that are present, evenly.
+func (r *Ranker) sample(most int) []dataset.NodeID {
+	present := r.state.Present(r.now)
+	sample := make([]dataset.NodeID, min(len(present), most))
+	for k := range sample {
+		sample[k] = present[k*len(present)/len(sample)]
+	}
+	return sample
 }
 
 type source struct {
@@ -123,7 +133,38 @@ func (r *Ranker) newExplainer() *explainer {
 	return e
 }
 
-// each yields the nodes' effects, taking them through the model in blocks.
+// contrasts yields the nodes' effects, less a typical node's: what raises every score alike sets no node apart.
+func (e *explainer) contrasts(ids []dataset.NodeID) iter.Seq2[dataset.NodeID, []float64] {
+	e.typicalOnce.Do(func() { e.typical = e.medians() })
+	return func(yield func(dataset.NodeID, []float64) bool) {
+		for id, effects := range e.each(ids) {
+			if floats.Sub(effects, e.typical); !yield(id, effects) {
+				return
+			}
+		}
+	}
+}
+
+// medians gives each source's median effect in the fleet, or zeros if it has too few nodes.
+func (e *explainer) medians() []float64 {
+	medians, sample := make([]float64, len(e.sources)), e.sample(typicalNodes)
+	if len(sample) < fewestTypical {
+		return medians
+	}
+	bySource := make([][]float64, len(e.sources))
+	for _, effects := range e.each(sample) {
+		for i, effect := range effects {
+			bySource[i] = append(bySource[i], effect)
+		}
+	}
+	for i, effects := range bySource {
+		slices.Sort(effects)
+		medians[i] = effects[(len(effects)-1)/2]
+	}
+	return medians
+}
+
+// each yields the nodes' effects against the training rows, taking them through the model in blocks.
 func (e *explainer) each(ids []dataset.NodeID) iter.Seq2[dataset.NodeID, []float64] {
 	return func(yield func(dataset.NodeID, []float64) bool) {
 		for block := range slices.Chunk(ids, len(e.rows)) {

@@ -89,7 +89,7 @@ var (
 )
 
 func pastRanker(m *Model, s *dataset.State, t time.Time) *Ranker {
-	return &Ranker{m, s, s.Past(t, m.Schema), t}
+	return &Ranker{model: m, state: s, frame: s.Past(t, m.Schema), now: t}
 }
 
 // later shows each node's score and fate on the days after training.
@@ -194,6 +194,29 @@ func TestExplanationsNameTheCause(t *testing.T) {
 	}
 	if place("rack") < 0 || place("rack") > place("update_domain") {
 		t.Errorf("the influences are %v", influences)
+	}
+}
+
+func TestWhatMovesEveryScoreAlikeIsNoReason(t *testing.T) {
+	for name, at := range map[string]time.Time{"reporting": onDay(trainDays), "all silent": onDay(totalDays).Add(day / 2)} {
+		r := pastRanker(trained(), wholeState(), at)
+		ids, raised, lowered := wholeState().Present(at), map[string]int{}, map[string]int{}
+		for _, reasons := range r.ExplainAll(ids) {
+			for _, reason := range reasons {
+				if reason.Effect > 0.1 {
+					raised[reason.Name]++
+				} else if reason.Effect < -0.1 {
+					lowered[reason.Name]++
+				}
+			}
+		}
+		for _, moved := range []map[string]int{raised, lowered} {
+			for source, n := range moved {
+				if 3*n > 2*len(ids) {
+					t.Errorf("%s: %s sets %d of %d nodes apart from a typical one, all the same way", name, source, n, len(ids))
+				}
+			}
+		}
 	}
 }
 

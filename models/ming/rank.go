@@ -5,6 +5,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/nodecast/nodecast/models/dataset"
@@ -30,6 +31,9 @@ type Ranker struct {
 	state *dataset.State
 	frame *dataset.Frame
 	now   time.Time
+
+	typicalOnce sync.Once
+	typical     []float64 // effects, by source; known from the first explanation on
 }
 
 // NewRanker prepares to score a state that has no samples after now. Without a
@@ -38,7 +42,7 @@ func NewRanker(m *Model, state *dataset.State, now time.Time) *Ranker {
 	if m == nil {
 		m = untrained(state, state.Schema(now), now)
 	}
-	return &Ranker{m, state, state.At(now, m.Schema), now}
+	return &Ranker{model: m, state: state, frame: state.At(now, m.Schema), now: now}
 }
 
 // Model is the model that scores. It is never nil.
