@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/big"
 	"strconv"
 	"time"
 
@@ -103,8 +104,22 @@ func appendValue(dst []byte, v parquet.Value, typ parquet.Type) []byte {
 		w := v.Int96()
 		return time.Unix((int64(w[2])-julian1970)*86400, int64(w[1])<<32|int64(w[0])).UTC().AppendFormat(dst, time.RFC3339Nano)
 	default:
-		return append(dst, v.ByteArray()...)
+		return appendBytes(dst, v.ByteArray(), typ)
 	}
+}
+
+// appendBytes appends text as it is, and a decimal, which is stored as big-endian two's complement, in digits.
+func appendBytes(dst, b []byte, typ parquet.Type) []byte {
+	if annotation := typ.LogicalType(); annotation != nil && len(b) > 0 {
+		if decimal, ok := annotation.Value.(*format.DecimalType); ok {
+			n := new(big.Int).SetBytes(b)
+			if b[0] >= 0x80 {
+				n.Sub(n, new(big.Int).Lsh(big.NewInt(1), uint(8*len(b))))
+			}
+			return fmt.Appendf(dst, "%de-%d", n, decimal.Scale)
+		}
+	}
+	return append(dst, b...)
 }
 
 func appendInteger(dst []byte, n int64, typ parquet.Type) []byte {

@@ -57,12 +57,17 @@ func Find(dir, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	var found []string
-	for _, e := range entries {
-		ext, ok := strings.CutPrefix(strings.ToLower(e.Name()), name)
-		if ok && slices.Contains([]string{".csv", ".csv.gz", ".tsv", ".parquet"}, ext) {
-			found = append(found, filepath.Join(dir, e.Name()))
+	with := func(extensions ...string) (paths []string) {
+		for _, e := range entries {
+			if ext, ok := strings.CutPrefix(strings.ToLower(e.Name()), name); ok && slices.Contains(extensions, ext) {
+				paths = append(paths, filepath.Join(dir, e.Name()))
+			}
 		}
+		return paths
+	}
+	found := with(".csv", ".csv.gz", ".tsv", ".parquet")
+	if books := with(".xlsx", ".xls", ".ods"); len(found) == 0 && len(books) > 0 {
+		return "", fmt.Errorf("%s is a workbook; save its sheet beside it as \"CSV UTF-8\", named %s.csv", books[0], name)
 	}
 	switch len(found) {
 	case 0:
@@ -230,7 +235,9 @@ func (r *Reader) Text(col int) string { return string(r.Bytes(col)) }
 // Number is a cell's value, or NaN where it is missing.
 func (r *Reader) Number(col int) float64 {
 	b := r.cell(col)
-	if x, ok := plainNumber(b, r.head.separator != ';' && r.decimal != ',' || r.decimal == '.'); ok {
+	// Parquet's numbers are typed, whatever mark the CSV files beside it have.
+	point := r.head.separator == 0 || r.head.separator != ';' && r.decimal != ',' || r.decimal == '.'
+	if x, ok := plainNumber(b, point); ok {
 		return x
 	}
 	x, err := parseNumber(string(b), r.decimal)

@@ -229,3 +229,19 @@ func TestUnseenCharactersAndInfinityAreNotValues(t *testing.T) {
 		t.Errorf("got %v, %v", rows, err)
 	}
 }
+
+func TestAWorkbookIsNotAMissingTable(t *testing.T) {
+	csv := save(t, clean)
+	dir := filepath.Dir(csv)
+	for _, name := range []string{"t.xlsx", "events.xlsx"} {
+		if err := os.WriteFile(filepath.Join(dir, name), nil, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if path, err := Find(dir, "t"); path != csv {
+		t.Errorf("beside its workbook, the table is %q, with error %v", path, err)
+	}
+	if _, err := Find(dir, "events"); err == nil || !strings.Contains(err.Error(), "events.xlsx is a workbook") {
+		t.Errorf("a workbook alone gives %v", err)
+	}
+}
