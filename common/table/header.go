@@ -2,6 +2,7 @@ package table
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -12,7 +13,8 @@ const maxColumns = 4096
 
 type header struct {
 	columns   []string
-	separator byte // zero for Parquet
+	separator byte     // zero for Parquet
+	renamed   []string // our names for the columns that were found under another
 }
 
 // ColumnName gives a heading its canonical form: lower case, with underscores for spaces.
@@ -22,6 +24,16 @@ func ColumnName(heading string) string {
 		heading = heading[1:]
 	}
 	return strings.Join(strings.Fields(strings.ToLower(heading)), "_")
+}
+
+// Unmatched has a sentence for each of the options' renamings that is not among those that some Reader made.
+func (o Options) Unmatched(renamed []string) (notes []string) {
+	for _, ours := range slices.Sorted(maps.Keys(o.Rename)) {
+		if !slices.Contains(renamed, ours) {
+			notes = append(notes, fmt.Sprintf("There is no column %q to read as %s, so that --column does nothing.", o.Rename[ours], ours))
+		}
+	}
+	return notes
 }
 
 // sameColumn lets "MemTotal", "Mem Total" and "mem-total" all mean mem_total.
@@ -57,7 +69,7 @@ func newHeader(headings []string, separator byte, rename map[string]string) head
 		if j := given.index(ours); j >= 0 && j != i && h.columns[j] == given.columns[j] {
 			h.columns[j] += "_original"
 		}
-		h.columns[i] = ours
+		h.columns[i], h.renamed = ours, append(h.renamed, ours)
 	}
 	return h
 }

@@ -161,6 +161,9 @@ func (r *Reader) Name() string { return r.name }
 // underscores for spaces. A column without a heading has an empty name.
 func (r *Reader) Columns() []string { return r.head.columns }
 
+// Renamed lists our names for the columns that the options' Rename found in this table.
+func (r *Reader) Renamed() []string { return r.head.renamed }
+
 // Index is the position of a column, or -1. The cell methods read column -1 as empty.
 func (r *Reader) Index(name string) int { return r.head.index(name) }
 

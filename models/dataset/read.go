@@ -48,6 +48,7 @@ type recordedReader struct {
 	unlisted map[string]error
 	listed   int      // nodes that the table nodes names; they come first
 	order    []string // of unlisted
+	renamed  []string // columns that some table has under another name
 }
 
 // Read loads the tables nodes, failures, events and samples from a folder.
@@ -92,6 +93,7 @@ func Read(ctx context.Context, dir string, opt ReadOptions) (*Recording, error) 
 		return nil, fmt.Errorf("%s has no nodes: it needs a table nodes or samples with rows, as .csv, .csv.gz or .parquet", dir)
 	}
 	r.noteUnlabelled()
+	r.Notes = append(r.Notes, opt.Table.Unmatched(r.renamed)...)
 	return &r.Recording, nil
 }
 
@@ -134,6 +136,7 @@ func (r *recordedReader) readTable(path string, required []string, read func(*ta
 		return err
 	}
 	defer t.Close()
+	r.renamed = append(r.renamed, t.Renamed()...)
 	read(t)
 	return t.Err()
 }
@@ -268,7 +271,24 @@ func (r *recordedReader) readPeriods(t *table.Reader, text func() string, sameTe
 	return byNode
 }
 
+// noteAbsent tells of the columns that a table lacks, if it has others that may be them under another name.
+func (r *recordedReader) noteAbsent(t *table.Reader, columns ...string) {
+	var absent []string
+	others := slices.Clone(t.Columns())
+	for _, name := range columns {
+		if i := t.Index(name); i >= 0 {
+			others[i] = ""
+		} else {
+			absent = append(absent, name)
+		}
+	}
+	if others = slices.DeleteFunc(others, func(name string) bool { return name == "" }); len(absent) > 0 && len(others) > 0 {
+		r.note("%s has no column %s; if one of %.200q is that, pass --column %s=NAME.", t.Name(), strings.Join(absent, " or "), strings.Join(others, ", "), absent[0])
+	}
+}
+
 func (r *recordedReader) readFailures(t *table.Reader) {
+	r.noteAbsent(t, "node", "start", "end", "cause")
 	cause := t.Index("cause")
 	for id, periods := range r.readPeriods(t, func() string { return t.Text(cause) }, false) {
 		var failures []Failure
@@ -281,6 +301,7 @@ func (r *recordedReader) readFailures(t *table.Reader) {
 }
 
 func (r *recordedReader) readEvents(t *table.Reader) {
+	r.noteAbsent(t, "node", "start", "end", "kind")
 	column, kinds := t.Index("kind"), []EventKind{Maintenance, Rejuvenation, Drain, Retirement}
 	kind := func() string {
 		text := strings.ToLower(t.Text(column))

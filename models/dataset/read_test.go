@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/nodecast/nodecast/common/table"
 )
 
 type files map[string]string
@@ -112,6 +114,19 @@ func TestNodesAreMatchedByNameAndStrangersNoted(t *testing.T) {
 	r := must(files{"nodes": "node\nzo\u00eb\n", "failures": "node,start\n", "samples": "time,node\n2026-01-01,zoe\u0308\n2026-01-01,zoe\n"}.read(t))
 	if r.Len() != 2 || len(r.Notes) != 1 || !strings.Contains(r.Notes[0], `1, such as "zoe"`) {
 		t.Errorf("%d nodes, and the notes %q", r.Len(), r.Notes)
+	}
+}
+
+func TestColumnsUnderOtherNamesAreNoted(t *testing.T) {
+	dir := cleanFiles().with("events", "node,start,Resolved,kind\na,2026-01-01,2026-01-02,drain\n").write(t)
+	for heading, want := range map[string][]string{
+		"resolved": nil,
+		"Resolvd":  {`events.csv has no column end; if one of "resolved" is that, pass --column end=NAME`, `no column "Resolvd" to read as end`},
+	} {
+		r := must(Read(t.Context(), dir, ReadOptions{Table: table.Options{Rename: map[string]string{"end": heading}}, Layout: Layout{Horizon: day}}))
+		if !slices.EqualFunc(r.Notes, want, strings.Contains) {
+			t.Errorf("with end=%s, the notes are %q", heading, r.Notes)
+		}
 	}
 }
 

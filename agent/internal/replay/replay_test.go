@@ -122,6 +122,13 @@ func TestOnlyWorkloadColumnsCountAsWorkload(t *testing.T) {
 	}
 }
 
+func TestAMistypedColumnIsNoted(t *testing.T) {
+	trace, err := Read(traceFile(t, leaking(3, time.Minute)), "", table.Options{Rename: map[string]string{"swap_used": "Swp"}})
+	if err != nil || len(trace.Notes) != 1 || !strings.Contains(trace.Notes[0], `no column "Swp"`) {
+		t.Errorf("got %+v, with error %v", trace, err)
+	}
+}
+
 func TestFaultsNameTheirCause(t *testing.T) {
 	const row = "2025-03-03T00:00:00Z,5,8,1,1"
 	for _, c := range []struct{ want, node, text string }{

@@ -108,7 +108,7 @@ func Read(path, node string, opt table.Options) (*Trace, error) {
 			return nil, fmt.Errorf("%s: %w", t.Name, err)
 		}
 	default:
-		if t.rows, err = readTable(file, t.Name, hosts, opt); err != nil {
+		if t.rows, err = t.readTable(file, hosts, opt); err != nil {
 			return nil, err
 		}
 	}
@@ -152,12 +152,13 @@ func (f *hostFilter) check() error {
 	return nil
 }
 
-func readTable(file *os.File, name string, hosts *hostFilter, opt table.Options) ([]row, error) {
-	r, err := table.Read(file, name, opt, "time", signal.MemAvailable.String(), signal.MemTotal.String())
+func (t *Trace) readTable(file *os.File, hosts *hostFilter, opt table.Options) ([]row, error) {
+	r, err := table.Read(file, t.Name, opt, "time", signal.MemAvailable.String(), signal.MemTotal.String())
 	if err != nil {
 		return nil, err
 	}
 	defer r.Close()
+	t.Notes = append(t.Notes, opt.Unmatched(r.Renamed())...)
 	timeColumn, nodeColumn := r.Index("time"), r.Index("node")
 	var columns [len(inputs)]int
 	for i, id := range inputs {
