@@ -60,8 +60,10 @@ func FormatFlag(cmd *cobra.Command) *table.Format {
 func TimeFlag(cmd *cobra.Command, name, usage string) *time.Time {
 	t := new(time.Time)
 	cmd.Flags().Var(&value{kind: "time", set: func(s string) (err error) {
-		*t, err = table.ParseTime(s, table.Options{})
-		return err
+		if *t, err = table.ParseTime(s, table.Options{}); err != nil { // its advice names flags that apply only to files
+			return errors.New("write it as 2024-01-31, as '2024-01-31 15:04' in UTC, or as 2024-01-31T15:04:05+01:00")
+		}
+		return nil
 	}}, name, usage)
 	return t
 }

@@ -146,6 +146,8 @@ func TestFaultsNameTheirCause(t *testing.T) {
 		{`line 2: cswch/s is "x"`, "", "# hostname;interval;timestamp;proc/s;cswch/s\nh;600;2025-03-03 00:10:00 UTC;1;x"},
 		{"line 2: 4 fields", "", "# hostname;interval;timestamp;proc/s;cswch/s\nh;600;2025-03-03 00:10:00 UTC;1"},
 		{"without -d", "", "h\t600\t2025-03-03 00:10:00 UTC\t-\tkbmemfree\t5"},
+		{"without -d", "", "{\"sysstat\": {\n\t\"hosts\": ["},
+		{"without -d", "", "<?xml version=\"1.0\"?>\n<sysstat\nxmlns=\"\">"},
 		{"without -h", "", "# hostname;interval;timestamp;CPU;%idle[...];proc/s"},
 	} {
 		path := file(t, "input", c.text)

@@ -44,7 +44,7 @@ func sniffSar(file io.ReaderAt, path string) (bool, error) {
 	case regexp.MustCompile(`^Linux \S+ \(.*\)\s`).MatchString(head):
 		return false, fmt.Errorf("this is sar's text, whose layout depends on locale and version; read the binary file behind it "+
 			"(DD is the day; Red Hat keeps them in /var/log/sa) with\n  %s", sadfCommand(saFiles))
-	case regexp.MustCompile(`^\S+\t-?\d+\t[\d-]+ [\d:]+ UTC\t`).MatchString(head):
+	case regexp.MustCompile(`^\S+\t-?\d+\t[\d-]+ [\d:]+ UTC\t|^\{\s*"sysstat"|<!DOCTYPE sysstat|<sysstat\b`).MatchString(head):
 		return false, fmt.Errorf("this is sadf's output without -d; run\n  %s", sadfCommand(saFiles))
 	}
 	return strings.HasPrefix(head, sadfHeader) || regexp.MustCompile(`^[^;\n]*;-1;[^;\n]*;(`+sadfRestart+`|COM )`).MatchString(head), nil

@@ -62,7 +62,7 @@ func loadCommand() *cobra.Command {
 			cli.Say(cmd, "Left out %d hourly samples from before the last %d days, which are all that the live models learn from.", tooOld, ingest.MaxDays)
 		}
 		if total == (live.Loaded{}) {
-			cli.Say(cmd, "Nothing was added: the aggregator already has all this.")
+			cli.Say(cmd, "Nothing was added: the aggregator already has these nodes, hours and records, and keeps its own values and labels for them.")
 			return nil
 		}
 		cli.Say(cmd, "Added %d nodes, %d hourly samples and %d failures and events. Training.", total.Nodes, total.Hours, total.Records)

@@ -27,7 +27,7 @@ models count it as neither healthy nor faulty.`,
 	})
 	start := &cobra.Command{
 		Use: "start NODE...", Short: "Put nodes in maintenance",
-		Long:    "Put nodes in maintenance. With a start in the past, the failures that were recorded since are withdrawn.",
+		Long:    "Put nodes in maintenance. With a start in the past, the failures that nodecast itself recorded since\nare withdrawn; those that were added, corrected or loaded stay.",
 		Example: "  nodecast maintenance start web-17 --for 2h --cause firmware",
 	}
 	lasts := start.Flags().Duration("for", 0, "end it after this long (default: until it is ended)")

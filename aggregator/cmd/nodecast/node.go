@@ -72,9 +72,9 @@ func sayNode(cmd *cobra.Command, d live.Detail, peers live.Peers) {
 	for _, name := range slices.Sorted(maps.Keys(d.Labels)) {
 		labels = append(labels, name+"="+d.Labels[name])
 	}
-	lastSeen, group := "never", "the fleet"
+	lastSeen, group := "", "the fleet"
 	if !d.LastSeen.IsZero() {
-		lastSeen = d.LastSeen.Format(time.RFC3339)
+		lastSeen = ", the last at " + d.LastSeen.Format(time.RFC3339)
 	}
 	if peers.Label != "" {
 		group = peers.Label + "=" + peers.Value
@@ -84,5 +84,5 @@ func sayNode(cmd *cobra.Command, d live.Detail, peers live.Peers) {
 			cli.Say(cmd, "%s: %s", line[0], table.Printable(line[1]))
 		}
 	}
-	cli.Say(cmd, "Reports: %d, the last at %s. Records: %d. Peers: %d in %s.", d.Reports.Counted, lastSeen, len(d.Records), peers.Nodes, table.Printable(group))
+	cli.Say(cmd, "Reports: %d%s. Records: %d. Peers: %d in %s.", d.Reports.Counted, lastSeen, len(d.Records), peers.Nodes, table.Printable(group))
 }
