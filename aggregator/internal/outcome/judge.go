@@ -80,14 +80,20 @@ func spokenFor(records []Record, start, end time.Time) bool {
 }
 
 // repeats reports whether a record that a person gives is one that is kept already.
-// An import has its own times and causes for a failure that was also seen live.
+// An import has its own times and causes for a failure that was also seen live,
+// and for the other kinds, whole seconds and no cause.
 func (r Record) repeats(kept Record) bool {
 	if kept.ID == r.ID || kept.Kind == r.Kind && kept.Start.Equal(r.Start) && kept.Cause == r.Cause && !kept.Removed {
 		return true
 	}
 	seenLive := kept.Source != FromImport && (!kept.Removed || kept.Corrected)
-	return r.Source == FromImport && r.Kind == Failure && seenLive &&
-		(kept.Cause == CauseOOM) == (r.Cause == CauseOOM) && kept.failureAround(r.Start, r.last())
+	switch {
+	case r.Source != FromImport || !seenLive:
+		return false
+	case r.Kind != Failure:
+		return kept.Kind == r.Kind && kept.Start.Sub(r.Start).Abs() < time.Second
+	}
+	return (kept.Cause == CauseOOM) == (r.Cause == CauseOOM) && kept.failureAround(r.Start, r.last())
 }
 
 func add(records []Record, r Record) []Record {

@@ -147,6 +147,19 @@ func TestAnImportDoesNotRepeatAFailureThatWasSeenLive(t *testing.T) {
 	}
 }
 
+func TestAnExportedEventIsNotAddedAgain(t *testing.T) {
+	kept := Record{Node: "a", Kind: Maintenance, Start: at(0).Add(-300 * time.Millisecond), Cause: "firmware", Source: FromOperator}.Identified()
+	for _, c := range []struct {
+		kind  Kind
+		start time.Time
+		want  bool
+	}{{Maintenance, at(0), true}, {Maintenance, at(1), false}, {Drain, at(0), false}} {
+		if got := (Record{Node: "a", Kind: c.kind, Start: c.start, Source: FromImport}).Identified().repeats(kept); got != c.want {
+			t.Errorf("%s at %s: got %v", c.kind, c.start, got)
+		}
+	}
+}
+
 func FuzzRecord(f *testing.F) {
 	for _, r := range play(nil, []step{silence(5), event(wire.EventOOM, -90), marked(Maintenance, 60, 90)}) {
 		sealed, _ := format.Encode(&r)
