@@ -72,6 +72,9 @@ func Backtest(ctx context.Context, state *dataset.State, plan Plan, visit func(*
 			return err
 		}
 		cut.Model, cut.Faulty, cut.Outcomes = model, model.Faulty(len(cut.Nodes), 0), state.Outcomes(cut.Nodes, cut.Time, ended)
+		if cut.Time.Before(began) { // no record of a failure is not a record of health
+			clear(cut.Outcomes)
+		}
 		if err := visit(cut); err != nil {
 			return err
 		}

@@ -66,7 +66,7 @@ func (r *recorded) read(dir string, opt dataset.ReadOptions) (*dataset.Recording
 }
 
 // present is the time to work at: the one asked for, or the end of the data.
-func present(fleet *dataset.Recording, at time.Time) (time.Time, error) {
+func (r *recorded) present(fleet *dataset.Recording, at time.Time) (time.Time, error) {
 	if at.IsZero() {
 		at = fleet.Last
 	}
@@ -78,6 +78,9 @@ func present(fleet *dataset.Recording, at time.Time) (time.Time, error) {
 	}
 	if len(fleet.Present(at)) == 0 {
 		return at, fmt.Errorf("the fleet has no nodes at %s", at.Format(time.RFC3339))
+	}
+	if !fleet.Last.IsZero() && at.Sub(fleet.Last) > fleet.Layout().Horizon {
+		cli.Say(r.cmd, "The last sample or failure before --at is of %s, so this rests on old data.", fleet.Last.Format(time.RFC3339))
 	}
 	return at, nil
 }

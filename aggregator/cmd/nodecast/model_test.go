@@ -47,6 +47,15 @@ func TestTrainRankAndBacktest(t *testing.T) {
 	}
 
 	for want, args := range map[string][]string{
+		"2 cuts could not be judged": {"backtest", fleet, "--from", "2025-12-01", "--to", "2025-12-08"},
+		"rests on old data":          {"rank", fleet, "--model", model, "--at", "2027-01-08"},
+	} {
+		if _, said, err := runOffline(t, args...); err != nil || !strings.Contains(said, want) {
+			t.Errorf("%v: want %q, got %q and error %v", args, want, said, err)
+		}
+	}
+
+	for want, args := range map[string][]string{
 		"nodes.csv: line 1: damaged, or not a nodecast model": {"rank", fleet, "--model", filepath.Join(fleet, "nodes.csv")},
 		"--horizon is fixed by the model":                     {"rank", fleet, "--model", model, "--horizon", "2h"},
 		"--at needs a recorded fleet":                         {"rank", "--at", "2026-01-08"},

@@ -90,7 +90,7 @@ func (r *ranking) run(dir string) (err error) {
 	if err != nil {
 		return err
 	}
-	now, err := present(fleet, *r.at)
+	now, err := r.present(fleet, *r.at)
 	if err != nil {
 		return err
 	}

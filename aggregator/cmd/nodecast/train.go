@@ -33,7 +33,7 @@ func trainCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		now, err := present(fleet, *at)
+		now, err := r.present(fleet, *at)
 		if err != nil {
 			return err
 		}

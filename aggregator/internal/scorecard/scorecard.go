@@ -187,7 +187,7 @@ func (c *Card) Notices() (notices []string) {
 	}
 	_, failures, faulty := c.totals()
 	say(c.simulated, "This fleet is simulated: the figures say nothing about real ones.")
-	say(c.cuts > len(c.judged), "%s could not be judged: the data ends before the horizon does, or no node was in service.",
+	say(c.cuts > len(c.judged), "%s could not be judged: the data begins after the cut or ends before the horizon does, or no node was in service.",
 		english.Plural(c.cuts-len(c.judged), "cut", ""))
 	if len(c.judged) == 0 {
 		return notices
