@@ -39,7 +39,7 @@ func (f *Frame) Describe(id NodeID, kind Kind, name string) string {
 	switch {
 	case kind == OfSignal:
 		memory := f.state.grid.memory
-		return readings(name, n.series.latest(column, f.step, memory), n.series.earliest(column, f.step))
+		return readings(name, n.series.latest(column, f.step, memory), n.series.inWindow(column, f.step))
 	case name == PastFailures:
 		if past := n.past(f.now); len(past) > 0 {
 			return fmt.Sprintf("%d, the last %s", len(past), ago(past[len(past)-1].start))
@@ -58,15 +58,15 @@ func (f *Frame) Describe(id NodeID, kind Kind, name string) string {
 	return "none"
 }
 
-// earliest is the first reading of a signal within a cut's window.
-func (s *series) earliest(column, cut int32) Cell {
+// inWindow gives a signal's readings within a cut's window, oldest first.
+func (s *series) inWindow(column, cut int32) (values []float64) {
 	from, to := s.visible(cut, 0)
 	for i := from; i < to && uint(column) < uint(s.width); i++ {
 		if c := s.row(i)[column]; c != Missing {
-			return c
+			values = append(values, float64(c.Value()))
 		}
 	}
-	return Missing
+	return values
 }
 
 // wordReading gives a reading to three digits, in the unit that people would use.
@@ -91,14 +91,24 @@ func wordReading(name string, x float64) string {
 	return strings.TrimSpace(humanize.Commaf(rounded) + " " + string(id.Unit()))
 }
 
-// readings words a signal's last reading, and the window's first if it differs.
-func readings(name string, last, first Cell) string {
-	word := func(c Cell) string { return wordReading(name, float64(c.Value())) }
-	switch {
-	case last == Missing:
+// spike is how many times both ends of a window its peak must be, for the ends not to tell the story.
+const spike = 2
+
+// readings words a signal's last reading, the window's first if it differs, and a spike between them.
+func readings(name string, last Cell, window []float64) string {
+	if last == Missing {
 		return "missing"
-	case first == Missing || word(first) == word(last):
-		return word(last)
 	}
-	return word(last) + ", from " + word(first)
+	now := float64(last.Value())
+	text := wordReading(name, now)
+	if len(window) == 0 {
+		return text
+	}
+	if first := wordReading(name, window[0]); first != text {
+		text += ", from " + first
+	}
+	if peak := slices.Max(window); peak > spike*max(now, window[0], 0) {
+		text += ", with a peak of " + wordReading(name, peak)
+	}
+	return text
 }

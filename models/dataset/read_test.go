@@ -130,6 +130,16 @@ func TestColumnsUnderOtherNamesAreNoted(t *testing.T) {
 	}
 }
 
+func TestADescriptionShowsASpike(t *testing.T) {
+	r := must(files{"samples": "time,node,disk_errors,x\n2026-01-01 01:00,a,0,4\n2026-01-01 02:00,a,3,6\n2026-01-01 03:00,a,0,5\n"}.read(t))
+	f := r.At(r.Last, r.Schema(r.Last))
+	for name, want := range map[string]string{"disk_errors": "0 /s, with a peak of 3 /s", "x": "5, from 4"} {
+		if got := f.Describe(0, OfSignal, name); got != want {
+			t.Errorf("%s: got %q, want %q", name, got, want)
+		}
+	}
+}
+
 func TestLabelsAndEventsHaveTheirTimes(t *testing.T) {
 	r := must(cleanFiles().with("nodes", "node,since,rack\na,2026-01-05,r2\na,,r1\nb,,r1\nlate,2026-01-03,r1\n").
 		with("events", "node,start,end,kind\nb,2026-01-04,,Retirement\n").read(t))
