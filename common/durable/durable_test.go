@@ -34,6 +34,17 @@ func TestSaveAndLoad(t *testing.T) {
 	}
 }
 
+func TestANameNeedNotBeUTF8(t *testing.T) {
+	const mount = "/media/caf\xe9"
+	data, err := format.Encode(&thing{Name: mount})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, err := format.Decode(data); err != nil || got.Name != mount {
+		t.Errorf("%v, %v", got, err)
+	}
+}
+
 func TestEveryCutAndFlipIsFound(t *testing.T) {
 	sealed, record := format.Seal([]byte("payload")), AppendRecord(nil, []byte("payload"))
 	flip := func(data []byte, i int) []byte {
