@@ -117,12 +117,25 @@ func identify(parent, name string) Group {
 		g.Kind, g.Name = finding.Container, runtime[strings.LastIndexByte(runtime, ':')+1:]+":"+id[:shortID]
 	case strings.HasPrefix(name, "lxc.payload."):
 		g.Kind, g.Name = finding.Container, "lxc:"+strings.TrimPrefix(name, "lxc.payload.")
-	case parent == "/lxc":
+	case parent == "/lxc" || parent == "/lxc.payload":
 		g.Kind, g.Name = finding.Container, "lxc:"+name
 	case isScope || strings.HasSuffix(name, ".service"):
 		g.Kind, g.Name = finding.Unit, strings.TrimPrefix(name, "_") // systemd's escape for names like "cpu.service"
+		if !onlySlices(parent) {                                     // a guest's, and the host may have another of that name
+			g.Kind, g.Name = finding.Container, g.Path[1:]
+		}
 	}
 	return g
+}
+
+// onlySlices reports whether a cgroup's path is one that the host's systemd would put a unit under.
+func onlySlices(path string) bool {
+	for name := range strings.SplitSeq(path, "/") {
+		if name != "" && !strings.HasSuffix(name, ".slice") {
+			return false
+		}
+	}
+	return true
 }
 
 // measure reads what a group holds. For a unit with a memory limit, it adds a level to the sample.

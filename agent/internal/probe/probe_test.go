@@ -357,6 +357,29 @@ func TestCgroups(t *testing.T) {
 	}
 }
 
+func TestAGuestsServiceIsNotTheHosts(t *testing.T) {
+	r := newRig(t)
+	for _, guest := range []string{"lxc.payload/mail", "machine/mail.libvirt-lxc", "machine.slice/101"} {
+		dir := "sys/fs/cgroup/" + guest
+		r.Write(dir+"/memory.stat", "anon 100\n")
+		r.Write(dir+"/system.slice/web.service/memory.stat", "anon 100\n")
+		r.Write(dir+"/system.slice/web.service/memory.max", "200\n")
+	}
+	s := r.next()
+	var got []string
+	for _, g := range s.Groups {
+		got = append(got, finding.Culprit{Kind: g.Kind, Name: g.Name}.String())
+	}
+	want := []string{
+		"container lxc:mail",
+		"container machine/mail.libvirt-lxc/system.slice/web.service",
+		"container machine.slice/101/system.slice/web.service",
+	}
+	if _, watched := level(s, "unit:web.service"); watched || !slices.Equal(got, want) {
+		t.Errorf("found %q; watched as a unit: %v", got, watched)
+	}
+}
+
 func TestCgroupV1(t *testing.T) {
 	r := newRig(t)
 	const dir = "sys/fs/cgroup/memory/"
