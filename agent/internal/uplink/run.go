@@ -230,7 +230,7 @@ func (s *session) deliver(ctx context.Context) (time.Duration, error) {
 	}
 	s.spoolMu.Lock()
 	l := s.spool.front(wire.At(time.Now()), s.parcel)
-	s.spoolMu.Unlock()
+	s.unlockSpool()
 	if l.reports == 0 {
 		s.parcel = firstParcel
 		return refreshInterval, nil
@@ -248,7 +248,7 @@ func (s *session) deliver(ctx context.Context) (time.Duration, error) {
 	}
 	s.backoff.Reset()
 	s.spoolMu.Lock()
-	defer s.spoolMu.Unlock()
+	defer s.unlockSpool()
 	s.spool.acknowledge(l)
 	if s.spool.pending() == 0 {
 		s.parcel = firstParcel
@@ -263,7 +263,7 @@ func (s *session) deliver(ctx context.Context) (time.Duration, error) {
 func (s *session) sendAhead(ctx context.Context) error {
 	s.spoolMu.Lock()
 	newest := s.spool.newest
-	s.spoolMu.Unlock()
+	s.unlockSpool()
 	if s.held != wire.Busy || bytes.Equal(newest, s.ahead) {
 		return nil
 	}

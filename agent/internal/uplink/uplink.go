@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -55,9 +56,10 @@ type Uplink struct {
 	conn   *nats.Conn
 	status Status
 
-	// The spool has its own lock, so that a stalled disk does not hold up Ask.
+	// The spool has its own lock, so that a stalled disk does not hold up Ask or Status.
 	spoolMu sync.Mutex
 	spool   *spool
+	spooled atomic.Int64 // its pending reports, as of unlockSpool
 }
 
 // Open reads the credential and the spool, if there are any. See Run.
@@ -70,6 +72,7 @@ func Open(state string, log zerolog.Logger) (*Uplink, error) {
 	if u.spool, err = openSpool(filepath.Join(state, "spool"), usualLimits, u.seldom); err != nil {
 		return nil, err
 	}
+	u.spooled.Store(int64(u.spool.pending()))
 	u.reload()
 	return u, nil
 }
@@ -111,14 +114,13 @@ func (u *Uplink) Status() Status {
 	u.mu.Lock()
 	status := u.status
 	u.mu.Unlock()
-	status.Spooled = u.pending()
+	status.Spooled = int(u.spooled.Load())
 	return status
 }
 
-func (u *Uplink) pending() int {
-	u.spoolMu.Lock()
-	defer u.spoolMu.Unlock()
-	return u.spool.pending()
+func (u *Uplink) unlockSpool() {
+	u.spooled.Store(int64(u.spool.pending()))
+	u.spoolMu.Unlock()
 }
 
 func (u *Uplink) current() (*identity, *nats.Conn, bool) {
@@ -137,7 +139,7 @@ func (u *Uplink) Send(r *wire.Report) error {
 		u.seldom.Warn().Err(err).Msg("left part of a report out")
 	}
 	u.spoolMu.Lock()
-	defer u.spoolMu.Unlock()
+	defer u.unlockSpool()
 	defer signal(u.wake)
 	err := u.spool.add(r)
 	if errors.Is(err, wire.ErrTooLarge) {
@@ -185,6 +187,6 @@ func (u *Uplink) Ask(ctx context.Context, verb wire.Verb, request, reply any) er
 // Close closes the spool, once Run has returned.
 func (u *Uplink) Close() error {
 	u.spoolMu.Lock()
-	defer u.spoolMu.Unlock()
+	defer u.unlockSpool()
 	return u.spool.close()
 }

@@ -195,3 +195,22 @@ func TestDamagedCredentialIsOutOfContactNotAlone(t *testing.T) {
 	}
 	ok(t, u.Close())
 }
+
+func TestStatusDoesNotWaitForAHungDisk(t *testing.T) {
+	u := open(t, t.TempDir())
+	u.status.Joined = true
+	ok(t, u.Send(&wire.Report{}))
+	u.spoolMu.Lock() // as a write holds it
+	answer := make(chan Status, 1)
+	go func() { answer <- u.Status() }()
+	select {
+	case status := <-answer:
+		if status.Spooled != 1 {
+			t.Errorf("got %+v", status)
+		}
+	case <-time.After(10 * time.Second):
+		t.Error("no answer")
+	}
+	u.spoolMu.Unlock()
+	ok(t, u.Close())
+}
