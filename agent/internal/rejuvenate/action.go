@@ -101,7 +101,7 @@ func (r *Runner) apply(ctx context.Context, a *journal.Action) {
 		}
 	}
 	switch {
-	case errors.Is(err, systemd.ErrNotRunning):
+	case errors.Is(err, systemd.ErrNotRunning), errors.Is(err, systemd.ErrNoAnswer):
 		a.Acted, a.Outcome, a.Detail = false, wire.OutcomeCancelled, err.Error()
 	case err != nil:
 		a.Outcome, a.Detail = wire.OutcomeFailed, err.Error()

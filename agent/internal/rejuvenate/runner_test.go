@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nodecast/nodecast/agent/internal/journal"
+	"github.com/nodecast/nodecast/agent/internal/systemd"
 	"github.com/nodecast/nodecast/agent/internal/uplink"
 	"github.com/nodecast/nodecast/common/wire"
 )
@@ -74,7 +75,7 @@ func TestAFailedOrHungDrainVetoesAndIsUndone(t *testing.T) {
 
 func TestChangesDuringTheDrainCancel(t *testing.T) {
 	for name, change := range map[string]func(*world){
-		"the host recovers":    func(w *world) { w.cures = []string{"/drain"} },
+		"the host recovers":    func(w *world) { w.cure("/drain") },
 		"the host is paused":   func(w *world) { must(w.t, (&journal.Control{Paused: true}).Save(w.state)) },
 		"the fleet is paused":  func(w *world) { w.answer(wire.PermitReply{Reason: "paused", Hold: "paused"}) },
 		"contact is lost":      func(w *world) { w.when("contact?", fails(uplink.ErrNoContact)) },
@@ -101,6 +102,19 @@ func TestNothingIsDrainedWhileSystemdSaysNoOrNothing(t *testing.T) {
 			w.pass(time.Hour)
 			w.expect()
 			w.expectStatus("broken")
+		})
+	}
+}
+
+func TestARemedyThatSystemdNeverGotIsNoGroundForALargerOne(t *testing.T) {
+	for remedy, config := range map[string]string{"restart web.service": all, "/mend": "command = ['/mend']\nreboot = true"} {
+		inWorld(t, config, func(t *testing.T, w *world) {
+			w.cures = nil
+			w.when(remedy, fails(systemd.ErrNoAnswer))
+			w.pass(7 * time.Minute)
+			if w.count("reboot") != 0 || w.count(remedy) != 2 || w.count("event cancelled") != 2 {
+				t.Errorf("got %q", w.happened)
+			}
 		})
 	}
 }
@@ -223,11 +237,11 @@ func TestNothingIsDoneThatCannotBeRecorded(t *testing.T) {
 
 func TestEventsWaitForTheSpool(t *testing.T) {
 	inWorld(t, web, func(t *testing.T, w *world) {
-		sound := w.on
 		w.when("event started", fails(errBroken))
 		w.pass(5 * time.Minute)
 		w.halt()
-		w.on, w.happened = sound, []string{"/mend"}
+		w.when("event started", nil)
+		w.happened = []string{"/mend"}
 		w.pass(tick)
 		w.expect("/mend", "event started", "event helped")
 	})

@@ -37,8 +37,6 @@ type world struct {
 	stop   func()
 
 	joined bool
-	// on runs as each thing happens, and its error is that thing's.
-	on func(what string) error
 	// at runs just before and just after each thing happens.
 	at func()
 
@@ -46,11 +44,13 @@ type world struct {
 	happened []string
 	reply    wire.PermitReply
 	cures    []string // the happenings that free the memory
+	// effects run as each thing happens, and their error is that thing's.
+	effects map[string]func() error
 }
 
 func newWorld(t *testing.T, config string) *world {
 	return &world{
-		t: t, state: t.TempDir(), config: config, on: func(string) error { return nil }, at: func() {},
+		t: t, state: t.TempDir(), config: config, effects: map[string]func() error{}, at: func() {},
 		reply: wire.PermitReply{Granted: true, Lease: 900_000, Retry: 5000}, cures: []string{"restart web.service", "/mend", "reboot"},
 	}
 }
@@ -71,6 +71,22 @@ func (w *world) happen(what string) error {
 	w.mu.Unlock()
 	defer w.at()
 	return w.on(what)
+}
+
+func (w *world) on(what string) error {
+	w.mu.Lock()
+	effect := w.effects[what]
+	w.mu.Unlock()
+	if effect == nil {
+		return nil
+	}
+	return effect()
+}
+
+func (w *world) cure(by ...string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.cures = by
 }
 
 func (w *world) count(prefix string) (n int) {
@@ -114,7 +130,10 @@ func (w *world) look(context.Context) (finding.Look, error) {
 		Resource: finding.Resource{Kind: finding.Memory}, State: hint.Critical, Exhaustion: now.Add(time.Hour), Onset: now,
 		Left: 1e9, Capacity: 16e9, Loss: 10e9, Culprit: finding.Culprit{Kind: finding.Unit, Name: "web.service", Share: 1},
 	}
-	if slices.ContainsFunc(w.cures, func(cure string) bool { return w.count(cure) > 0 }) {
+	w.mu.Lock()
+	cures := w.cures
+	w.mu.Unlock()
+	if slices.ContainsFunc(cures, func(cure string) bool { return w.count(cure) > 0 }) {
 		f.State, f.Left = hint.OK, 11e9
 	}
 	boot := "first" + strings.Repeat("+", w.count("booted"))
@@ -201,13 +220,9 @@ func (w *world) Ask(_ context.Context, _ wire.Verb, request, reply any) error {
 
 // when makes one thing fail, or have a side effect.
 func (w *world) when(thing string, effect func() error) {
-	other := w.on
-	w.on = func(what string) error {
-		if what == thing {
-			return effect()
-		}
-		return other(what)
-	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.effects[thing] = effect
 }
 
 func fails(err error) func() error { return func() error { return err } }

@@ -17,6 +17,9 @@ import (
 // ErrNotRunning marks a unit that someone else has stopped, or is stopping or starting.
 var ErrNotRunning = errors.New("not running")
 
+// ErrNoAnswer marks a call that ended before systemd was told to do anything.
+var ErrNoAnswer = errors.New("no answer from systemd")
+
 // Host is this machine.
 type Host struct{}
 
@@ -54,7 +57,7 @@ func (Host) Running(ctx context.Context, unit string) error {
 func running(ctx context.Context, conn *manager.Conn, unit string) error {
 	p, err := conn.GetUnitPropertyContext(ctx, unit, "ActiveState")
 	if err != nil {
-		return fmt.Errorf("asking systemd about %s: %w", unit, err)
+		return fmt.Errorf("%w about %s: %w", ErrNoAnswer, unit, err)
 	}
 	if state := p.Value.Value(); state != "active" && state != "reloading" {
 		return fmt.Errorf("%s is %w (%v)", unit, ErrNotRunning, state)
@@ -65,7 +68,7 @@ func running(ctx context.Context, conn *manager.Conn, unit string) error {
 func connect(ctx context.Context) (*manager.Conn, error) {
 	conn, err := manager.NewWithContext(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("connecting to systemd: %w", err)
+		return nil, fmt.Errorf("%w: connecting: %w", ErrNoAnswer, err)
 	}
 	return conn, nil
 }
