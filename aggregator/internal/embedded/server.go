@@ -113,9 +113,7 @@ func (s *Server) Stop() {
 func (s *Server) Tend(ctx context.Context) {
 	for bus.Sleep(ctx, healthInterval) {
 		health := s.nats.Healthz(nil)
-		// The check gives the listeners a millisecond to answer, which a busy machine can miss.
-		slow := strings.HasPrefix(health.Error, "failed to be ready for connections")
-		if (health.Error == "" || slow) && s.nats.JetStreamEnabled() {
+		if sound(health, s.nats.JetStreamEnabled()) {
 			continue
 		}
 		err := Room(s.State, restartRoom)
@@ -128,6 +126,13 @@ func (s *Server) Tend(ctx context.Context) {
 			s.Log.Error().Err(err).Msg("NATS cannot store anything, and will be restarted as soon as it can")
 		}
 	}
+}
+
+// sound reports whether a server is to be left running.
+func sound(health *server.HealthStatus, jetStream bool) bool {
+	// The check gives the listeners a millisecond to answer, which a busy machine can miss.
+	slow := strings.HasPrefix(health.Error, "failed to be ready for connections")
+	return jetStream && (health.Error == "" || slow)
 }
 
 // Room returns store.ErrFull unless a folder's disk has some bytes free.
