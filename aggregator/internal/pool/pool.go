@@ -4,6 +4,7 @@ package pool
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"sync"
 	"sync/atomic"
@@ -21,6 +22,8 @@ const (
 	renewAfter, lapseAfter = 24 * time.Hour, 72 * time.Hour
 	// rest times as long as arranging took passes before the next, which bounds its share of a core.
 	rest = 50
+	// sweepEvery is long enough for every live node to have asked since an outage.
+	sweepEvery = time.Hour
 )
 
 // listing is where a node gossips.
@@ -68,6 +71,15 @@ func (s *service) serve(ctx context.Context) error {
 	if err := broker.Serve(ctx, s.broker, wire.VerbGossip, s.answer); err != nil && ctx.Err() == nil {
 		return err
 	}
+	var sweeping sync.WaitGroup
+	defer sweeping.Wait()
+	sweeping.Go(func() {
+		s.broker.Lead(ctx, func(term *broker.Term) {
+			for bus.Sleep(term.Context(), sweepEvery) {
+				_ = sweep(term.Context(), s.table, time.Now()) // the next takes what this leaves
+			}
+		})
+	})
 	for {
 		select {
 		case <-ctx.Done():
@@ -78,6 +90,22 @@ func (s *service) serve(ctx context.Context) error {
 			bus.Sleep(ctx, rest*time.Since(start))
 		}
 	}
+}
+
+// sweep deletes the listings that have lapsed, and those dated so far ahead that they make the rest seem to have.
+func sweep(ctx context.Context, table *store.Table[listing], now time.Time) error {
+	entries, err := table.List(ctx)
+	if err != nil {
+		return err
+	}
+	for _, e := range entries {
+		if age := now.Sub(e.Value.Renewed); age > lapseAfter || age < -renewAfter {
+			if _, err := table.Swap(ctx, e.Key, nil, e.Revision); err != nil && !errors.Is(err, store.ErrConflict) {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (s *service) note(e store.Entry[listing]) {
