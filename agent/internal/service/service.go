@@ -20,6 +20,7 @@ import (
 	"github.com/nodecast/nodecast/agent/internal/probe"
 	"github.com/nodecast/nodecast/agent/internal/rejuvenate"
 	"github.com/nodecast/nodecast/agent/internal/uplink"
+	"github.com/nodecast/nodecast/common/bus"
 )
 
 const (
@@ -28,6 +29,8 @@ const (
 	flushWait = 3 * time.Second
 	// settleAfter is when start-up is over: connected, and the first reports sent.
 	settleAfter = 10 * time.Second
+	// socketRetry is how soon the status socket appears once a full disk has room for it.
+	socketRetry = 2 * time.Second
 )
 
 // Options say where the agent's files are.
@@ -84,7 +87,7 @@ func Run(ctx context.Context, opt Options) (err error) {
 	defer func() { s.metrics.close() }()
 	socket, err := listenStatus(dir)
 	if err != nil {
-		return err
+		s.Log.Error().Err(err).Msg("`nodecast-agent status` cannot reach the service for now; still watching the host")
 	}
 
 	// The uplink and the outbox outlive ctx, to carry the last report.
@@ -97,7 +100,14 @@ func Run(ctx context.Context, opt Options) (err error) {
 	s.tick(ctx)
 	parts.Go(func() { s.rejuvenator.Run(ctx) })
 	parts.Go(func() { s.gossip.Run(ctx) })
-	parts.Go(func() { serveStatus(ctx, socket, s.status, opt.Log) })
+	parts.Go(func() {
+		for socket == nil && bus.Sleep(ctx, socketRetry) {
+			socket, _ = listenStatus(dir) // the fault has been logged
+		}
+		if socket != nil {
+			serveStatus(ctx, socket, s.status, opt.Log)
+		}
+	})
 	s.notify(daemon.SdNotifyReady)
 
 	s.loop(ctx)

@@ -81,6 +81,33 @@ func TestRunWithStatusAndCheckBesideIt(t *testing.T) {
 	until("judged by the saved history", func(st *Status) bool { return !st.Running && len(st.Forecasts) > 0 && len(st.Problems) == 0 })
 }
 
+func TestTheHostIsWatchedThoughTheStatusSocketCannotBeMade(t *testing.T) {
+	t.Parallel()
+	host := hosttest.New(t)
+	host.Write("agent.toml", "")
+	host.Write("state/status.sock/obstacle", "")
+	opt := Options{State: host.Dir + "/state", Config: host.Dir + "/agent.toml", Roots: probe.RootsUnder(host.Dir), Log: zerolog.Nop()}
+	ctx, stop := context.WithCancel(t.Context())
+	done := make(chan error, 1)
+	go func() { done <- Run(ctx, opt) }()
+	until := func(what string, holds func() bool) {
+		t.Helper()
+		for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
+			if len(done) > 0 || time.Now().After(deadline) {
+				stop()
+				t.Fatalf("never %s: %v", what, <-done)
+			}
+		}
+	}
+	until("sampled", func() bool { life, err := history.LastLife(opt.State); return err == nil && life != nil })
+	host.Remove("state/status.sock/obstacle")
+	until("answered", func() bool { _, err := askService(opt.State); return err == nil })
+	stop()
+	if err := <-done; err != nil {
+		t.Error(err)
+	}
+}
+
 func TestCheckTellsMissingFromFailed(t *testing.T) {
 	t.Parallel()
 	host := hosttest.New(t)
