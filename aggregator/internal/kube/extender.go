@@ -3,9 +3,12 @@
 package kube
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -60,12 +63,21 @@ type Priority struct {
 
 // Prioritize scores every candidate by its band.
 func (e *Extender) Prioritize() http.Handler {
-	return handler(e, "prioritize", func(j judged) []Priority {
-		priorities := make([]Priority, len(j.names))
+	// It writes the list of Priority itself, in a third of the time that reflection takes.
+	return e.handler("prioritize", func(out *bytes.Buffer, j judged) error {
+		out.WriteByte('[')
 		for i, name := range j.names {
-			priorities[i] = Priority{name, scores[j.bands[i]]}
+			item := out.AvailableBuffer()
+			if i > 0 {
+				item = append(item, ',')
+			}
+			item, err := jsontext.AppendQuote(append(item, `{"Host":`...), name)
+			if err != nil {
+				return err
+			}
+			out.Write(append(strconv.AppendInt(append(item, `,"Score":`...), int64(scores[j.bands[i]]), 10), '}'))
 		}
-		return priorities
+		return out.WriteByte(']')
 	})
 }
 
@@ -78,30 +90,34 @@ type filtered struct {
 
 // Filter rejects the candidates of the band Avoid, unless that is all of them.
 func (e *Extender) Filter() http.Handler {
-	return handler(e, "filter", func(j judged) filtered {
-		result := filtered{j.request, map[string]string{}}
-		var passed []int
-		for i, band := range j.bands {
-			if band != placement.Avoid {
-				passed = append(passed, i)
-			}
-		}
-		if len(passed) == 0 {
-			return result
-		}
-		for i, band := range j.bands {
-			if band == placement.Avoid {
-				// The scheduler shows each distinct reason in the pod's events, to whoever may read those.
-				result.FailedAndUnresolvableNodes[j.names[i]] = "nodecast advises against the node"
-			}
-		}
-		if j.NodeNames != nil {
-			result.request = request{NodeNames: new(pick(*j.NodeNames, passed))}
-		} else {
-			result.Nodes = &nodeList{pick(j.Nodes.Items, passed)}
-		}
-		return result
+	return e.handler("filter", func(out *bytes.Buffer, j judged) error {
+		return json.MarshalWrite(out, j.filter(), jsontext.AllowDuplicateNames(true))
 	})
+}
+
+func (j judged) filter() filtered {
+	result := filtered{j.request, map[string]string{}}
+	var passed []int
+	for i, band := range j.bands {
+		if band != placement.Avoid {
+			passed = append(passed, i)
+		}
+	}
+	if len(passed) == 0 {
+		return result
+	}
+	for i, band := range j.bands {
+		if band == placement.Avoid {
+			// The scheduler shows each distinct reason in the pod's events, to whoever may read those.
+			result.FailedAndUnresolvableNodes[j.names[i]] = "nodecast advises against the node"
+		}
+	}
+	if j.NodeNames != nil {
+		result.request = request{NodeNames: new(pick(*j.NodeNames, passed))}
+	} else {
+		result.Nodes = &nodeList{pick(j.Nodes.Items, passed)}
+	}
+	return result
 }
 
 func pick[T any](from candidates[T], positions []int) candidates[T] {
@@ -134,12 +150,22 @@ func (e *Extender) judge(req request) judged {
 	return j
 }
 
-func handler[O any](e *Extender, verb string, answer func(judged) O) http.Handler {
+// buffers let a request be read, and its answer written, in one piece. In small
+// ones, the two sides wait for each other's turn on a core dozens of times.
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+func (e *Extender) handler(verb string, answer func(*bytes.Buffer, judged) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		began := time.Now()
 		_ = http.NewResponseController(w).SetReadDeadline(began.Add(readLimit)) // fails only without a connection
 		var req request
-		err := json.UnmarshalRead(http.MaxBytesReader(w, r.Body, maxRequest), &req, lenient)
+		buffer := buffers.Get().(*bytes.Buffer)
+		defer buffers.Put(buffer)
+		buffer.Reset()
+		_, err := buffer.ReadFrom(http.MaxBytesReader(w, r.Body, maxRequest))
+		if err == nil {
+			err = json.Unmarshal(buffer.Bytes(), &req, lenient)
+		}
 		if err == nil && req.NodeNames == nil && req.Nodes == nil {
 			err = errors.New("it has neither NodeNames nor Nodes")
 		}
@@ -151,8 +177,14 @@ func handler[O any](e *Extender, verb string, answer func(judged) O) http.Handle
 			http.Error(w, fmt.Sprintf("reading the scheduler's request: %.300s", err), http.StatusBadRequest)
 			return
 		}
+		buffer.Reset()
+		if err := answer(buffer, e.judge(req)); err != nil {
+			http.Error(w, fmt.Sprintf("writing the answer: %.300s", err), http.StatusInternalServerError)
+			return
+		}
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.MarshalWrite(w, answer(e.judge(req)), jsontext.AllowDuplicateNames(true)) // fails only if the caller has gone
+		w.Header().Set("Content-Length", strconv.Itoa(buffer.Len()))
+		_, _ = buffer.WriteTo(w) // fails only if the caller has gone
 		e.durations.WithLabelValues(verb).Observe(time.Since(began).Seconds())
 	})
 }

@@ -4,7 +4,6 @@ package placement
 
 import (
 	"fmt"
-	"runtime"
 	"time"
 
 	"github.com/nodecast/nodecast/aggregator/internal/fleet"
@@ -90,23 +89,49 @@ func mostlySilent(s *fleet.Snapshot) bool {
 	return 2*silent > sample
 }
 
-// Band is a ranked node's band. Maintenance counts even in a stale ranking,
-// since it is the operator's word and not a forecast.
-func (a Advice) Band(n fleet.Node) Band {
-	flags, risk := n.Flags(), n.Risk()
+// standing is all that a node's band depends on. The zero value is that of an unknown node.
+type standing struct {
+	risk   float64
+	rank   int32
+	flags  fleet.Flags
+	state  hint.State
+	faulty bool
+}
+
+func standingOf(n fleet.Node) standing {
+	return standing{n.Risk(), int32(n.Rank()), n.Flags(), n.State(), n.Faulty()}
+}
+
+// standings reads scattered nodes in a short loop of its own, so that the processor waits for many at once.
+func standings(matches []Match) []standing {
+	all := make([]standing, len(matches))
+	for i, m := range matches {
+		if m.Known() {
+			all[i] = standingOf(m.Node)
+		}
+	}
+	return all
+}
+
+// Band is a ranked node's band.
+func (a Advice) Band(n fleet.Node) Band { return a.band(standingOf(n)) }
+
+// band counts maintenance even in a stale ranking, since it is the operator's word and not a forecast.
+func (a *Advice) band(s standing) Band {
+	flags, risk := s.flags, s.risk
 	above := func(ratio float64, share int) bool {
-		return risk >= ratio*a.typical && risk-a.typical >= negligibleRisk && (n.Rank()-1)*share < a.Len()
+		return risk >= ratio*a.typical && risk-a.typical >= negligibleRisk && int(s.rank-1)*share < a.Len()
 	}
 	switch {
 	case flags.Has(fleet.Maintenance):
 		return Avoid
-	case a.Stale != "":
+	case a.Stale != "", s.rank == 0:
 		return Typical
-	case n.Faulty(), n.State().Alarm(), flags.Has(fleet.Down | fleet.Rejuvenating):
+	case s.faulty, s.state.Alarm(), flags.Has(fleet.Down | fleet.Rejuvenating):
 		return Avoid
 	case above(highRatio, highShare):
 		return High
-	case above(elevatedRatio, elevatedShare), n.State() == hint.Aging, flags.Has(unheard):
+	case above(elevatedRatio, elevatedShare), s.state == hint.Aging, flags.Has(unheard):
 		return Elevated
 	case elevatedRatio*risk < a.typical && a.typical-risk >= negligibleRisk:
 		return Low
@@ -115,35 +140,18 @@ func (a Advice) Band(n fleet.Node) Band {
 }
 
 // BandOf is Band by name, for a node that may be unknown.
-func (a Advice) BandOf(name string) Band {
-	return a.bandOf(a.Match([]string{name})[0])
-}
+func (a Advice) BandOf(name string) Band { return a.Bands(a.Match([]string{name}))[0] }
 
 // Match finds nodes by a caller's names for them.
 func (a Advice) Match(names []string) []Match { return a.finder.FindAll(names) }
 
 // Bands gives the band of each match.
 func (a Advice) Bands(matches []Match) []Band {
-	// A short loop reads the scattered nodes many at once, and leaves them in the cache.
-	var warm float64
-	for _, m := range matches {
-		if m.Known() {
-			warm += m.Risk() + float64(m.Flags())
-		}
-	}
-	runtime.KeepAlive(warm)
 	bands := make([]Band, len(matches))
-	for i, m := range matches {
-		bands[i] = a.bandOf(m)
+	for i, s := range standings(matches) {
+		bands[i] = a.band(s)
 	}
 	return bands
-}
-
-func (a Advice) bandOf(m Match) Band {
-	if m.Known() {
-		return a.Band(m.Node)
-	}
-	return Typical
 }
 
 // Reason says, for people, why the named node is in its band.

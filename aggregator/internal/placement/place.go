@@ -119,68 +119,54 @@ func (a Advice) Place(req Request, rng *rand.Rand) ([]Choice, error) {
 
 // options yields the nodes that the request allows, with costs drawn anew on each pass.
 func (a Advice) options(req Request, spread *fleet.Label, rng *rand.Rand) iter.Seq[option] {
-	matches, candidates := a.selector(req.Selector), a.resolve(req.Candidates)
+	selected, matches := a.selector(req.Selector), a.Match(req.Candidates)
+	stands := standings(matches)
 	return func(yield func(option) bool) {
-		offer := func(n fleet.Node, name string) bool {
-			if !matches(n) {
-				return true
-			}
-			band := a.Band(n)
+		offer := func(n fleet.Node, s standing, name string) bool {
+			band := a.band(s)
 			return band == Avoid || yield(option{
-				node: n, name: name, cost: a.cost(band, n.Risk(), rng), group: int32(spread.Code(n)),
-				unsafe: band == High || band == Elevated && n.Flags().Has(unheard),
+				node: n, name: name, cost: a.cost(band, s.risk, rng), group: int32(spread.Code(n)),
+				unsafe: band == High || band == Elevated && s.flags.Has(unheard),
 			})
 		}
 		if req.Candidates == nil {
-			a.Unordered()(func(n fleet.Node) bool { return offer(n, "") })
+			a.Unordered()(func(n fleet.Node) bool { return !selected(n) || offer(n, standingOf(n), "") })
 			return
 		}
-		for _, c := range candidates {
-			if c.Known() && !offer(c.Node, c.name) ||
-				!c.Known() && len(req.Selector) == 0 && !yield(option{name: c.name, cost: a.cost(Typical, a.typical, rng)}) {
+		for i := range a.distinct(req.Candidates, stands) {
+			name, m := req.Candidates[i], matches[i]
+			if m.Known() && selected(m.Node) && !offer(m.Node, stands[i], name) ||
+				!m.Known() && len(req.Selector) == 0 && !yield(option{name: name, cost: a.cost(Typical, a.typical, rng)}) {
 				return
 			}
 		}
 	}
 }
 
-// candidate is a name, and its node if that is known.
-type candidate struct {
-	name string
-	Match
-}
-
-// resolve drops the nodes to avoid, and repeats, even of one node under two names.
-func (a Advice) resolve(names []string) []candidate {
-	if len(names) == 0 {
-		return nil
-	}
+// distinct yields the positions of the names without repeats, even of one node under two names.
+func (a Advice) distinct(names []string, stands []standing) iter.Seq[int] {
 	const word = 64
-	candidates := make([]candidate, 0, len(names))
-	ranks, strangers := make([]uint64, a.Len()/word+1), map[string]bool{"": true}
-	matches := a.Match(names)
-	for i, band := range a.Bands(matches) {
-		if band == Avoid {
-			continue
-		}
-		if name, n := names[i], matches[i]; n.Known() {
-			if at, bit := &ranks[n.Rank()/word], uint64(1)<<(n.Rank()%word); *at&bit == 0 {
-				*at |= bit
-				candidates = append(candidates, candidate{name, n})
+	return func(yield func(int) bool) {
+		ranks, strangers := make([]uint64, a.Len()/word+1), map[string]bool{"": true}
+		for i, s := range stands {
+			var seen bool
+			if at, bit := &ranks[s.rank/word], uint64(1)<<(s.rank%word); s.rank > 0 {
+				seen, *at = *at&bit != 0, *at|bit
+			} else {
+				seen, strangers[names[i]] = strangers[names[i]], true
 			}
-		} else if !strangers[name] {
-			strangers[name] = true
-			candidates = append(candidates, candidate{name: name})
+			if !seen && !yield(i) {
+				return
+			}
 		}
 	}
-	return candidates
 }
 
 // cost orders nodes at random, but by risk. Those about as good as typical, or
 // better, cost under 1 and draw lots: one of no risk at all is eight times as
 // likely to come first as a typical one, so it does not get all the work. The
 // others follow by risk, shuffled only within a factor of two.
-func (a Advice) cost(band Band, risk float64, rng *rand.Rand) float32 {
+func (a *Advice) cost(band Band, risk float64, rng *rand.Rand) float32 {
 	const aboutTypical = 1.25
 	if a.Stale != "" {
 		return rng.Float32()
