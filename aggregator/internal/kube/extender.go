@@ -120,8 +120,8 @@ func (j judged) filter() filtered {
 	return result
 }
 
-func pick[T any](from candidates[T], positions []int) candidates[T] {
-	picked := make(candidates[T], len(positions))
+func pick[S ~[]T, T any](from S, positions []int) S {
+	picked := make(S, len(positions))
 	for i, position := range positions {
 		picked[i] = from[position]
 	}

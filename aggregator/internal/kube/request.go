@@ -13,18 +13,18 @@ import (
 // request is the scheduler's ExtenderArgs. It has NodeNames if the extender is
 // configured as nodeCacheCapable, and otherwise Nodes.
 type request struct {
-	NodeNames *candidates[string]
+	NodeNames *placement.List
 	Nodes     *nodeList
 }
 
 type nodeList struct {
-	Items candidates[wholeNode] `json:"items"`
+	Items wholeNodes `json:"items"`
 }
 
-// candidates is a list that is refused as soon as it is too long.
-type candidates[T any] []T
+// wholeNodes is a list that is refused as soon as it is too long.
+type wholeNodes []wholeNode
 
-func (c *candidates[T]) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+func (c *wholeNodes) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	open, err := dec.ReadToken()
 	if err != nil || open.Kind() == 'n' {
 		return err
@@ -36,8 +36,7 @@ func (c *candidates[T]) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 		if len(*c) == placement.MaxCandidates {
 			return fmt.Errorf("it is longer than the limit of %d", placement.MaxCandidates)
 		}
-		var zero T
-		*c = append(*c, zero)
+		*c = append(*c, wholeNode{})
 		if err := json.UnmarshalDecode(dec, &(*c)[len(*c)-1]); err != nil {
 			return err
 		}

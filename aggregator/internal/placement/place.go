@@ -22,7 +22,7 @@ const (
 // Request asks for nodes to put new work on.
 type Request struct {
 	Count      *int              `json:"count,omitempty" minimum:"1" maximum:"10000" doc:"How many nodes; 1 if absent"`
-	Candidates []string          `json:"candidates,omitzero" maxItems:"1000000" doc:"Choose among these; among the whole fleet if absent"`
+	Candidates List              `json:"candidates,omitzero" maxItems:"1000000" doc:"Choose among these; among the whole fleet if absent"`
 	Selector   map[string]string `json:"selector,omitempty" doc:"Labels that a node must have"`
 	Spread     string            `json:"spread,omitempty" doc:"A label, such as rack, whose values should be used evenly"`
 }
