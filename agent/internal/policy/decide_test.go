@@ -85,6 +85,7 @@ func TestDecide(t *testing.T) {
 		{"the smallest remedy comes first", all, none, Act, restart, "it leaks"},
 		{"a pattern opts in", "units = ['w*.service']", none, Act, restart, ""},
 		{"another unit's opt-in does not", "units = ['resolver']", none, Observe, restart, "not in rejuvenation.units"},
+		{"any culprit's restart comes before a reboot", web + "\nreboot = true", func(s *scene) { s.f.Culprit.Share = 0.55 }, Act, restart, ""},
 		{"a unit must explain the loss", web, func(s *scene) { s.f.Culprit.Share = 0.4 }, Observe, reboot, "reboot is off"},
 		{"the agent never restarts itself", "units = ['*']", func(s *scene) { s.f.Culprit.Name = "nodecast-agent.service" }, Observe, reboot, ""},
 		{"nor a login session", "units = ['*']", func(s *scene) { s.f.Culprit.Name = "session-4.scope" }, Observe, reboot, ""},
