@@ -68,7 +68,9 @@ func (r *recorded) read(dir string, opt dataset.ReadOptions) (*dataset.Recording
 // present is the time to work at: the one asked for, or the end of the data.
 func (r *recorded) present(fleet *dataset.Recording, at time.Time) (time.Time, error) {
 	if at.IsZero() {
-		at = fleet.Last
+		if at = fleet.Last; time.Until(at) > 24*time.Hour {
+			cli.Say(r.cmd, "The data ends in the future, at %s. If a row's date is wrong, mend it or give --at.", at.Format(time.RFC3339))
+		}
 	}
 	if at.IsZero() {
 		return at, errors.New("the fleet has no samples and no failures, so there is nothing to rank by; to rank it anyway, give --at")

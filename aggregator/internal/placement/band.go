@@ -20,7 +20,7 @@ const (
 	Typical              // also any node that is unknown, and every node of a stale ranking
 	Elevated             // twice the typical risk, aging, or not reporting
 	High                 // five times the typical risk
-	Avoid                // past the cut, running out within a day, down, or being worked on
+	Avoid                // past the cut, running out within a day, down, retired, or being worked on
 )
 
 func (b Band) String() string { return [...]string{"low", "typical", "elevated", "high", "avoid"}[b] }
@@ -108,6 +108,8 @@ func standings(matches []Match) []standing {
 	for i, m := range matches {
 		if m.Known() {
 			all[i] = standingOf(m.Node)
+		} else if m.retired {
+			all[i].flags = fleet.Retired
 		}
 	}
 	return all
@@ -116,14 +118,14 @@ func standings(matches []Match) []standing {
 // Band is a ranked node's band.
 func (a Advice) Band(n fleet.Node) Band { return a.band(standingOf(n)) }
 
-// band counts maintenance even in a stale ranking, since it is the operator's word and not a forecast.
+// band counts maintenance and retirement even in a stale ranking, since they are the operator's word and not a forecast.
 func (a *Advice) band(s standing) Band {
 	flags, risk := s.flags, s.risk
 	above := func(ratio float64, share int) bool {
 		return risk >= ratio*a.typical && risk-a.typical >= negligibleRisk && int(s.rank-1)*share < a.Len()
 	}
 	switch {
-	case flags.Has(fleet.Maintenance):
+	case flags.Has(fleet.Maintenance | fleet.Retired):
 		return Avoid
 	case a.Stale != "", s.rank == 0:
 		return Typical
@@ -161,6 +163,8 @@ func (a Advice) Reason(name string) string {
 	switch {
 	case ok && n.Flags().Has(fleet.Maintenance):
 		return "in maintenance"
+	case m.retired:
+		return "retired"
 	case a.Stale != "":
 		return a.Stale + ", so all nodes count as typical"
 	case !ok:

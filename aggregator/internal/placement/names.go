@@ -78,11 +78,14 @@ func (f Finder) Advise(now time.Time) Advice {
 	return a
 }
 
-// Match is a node, or the zero value if its name is unknown.
-type Match struct{ fleet.Node }
+// Match is a ranked node, or has none if its name is unknown or retired.
+type Match struct {
+	fleet.Node
+	retired bool
+}
 
 // Known reports whether there is a node.
-func (m Match) Known() bool { return m != Match{} }
+func (m Match) Known() bool { return m.Node != fleet.Node{} }
 
 // FindAll prefers the exact name. Failing that it ignores case, and a domain
 // that only one side has. It never guesses between two nodes.
@@ -91,7 +94,7 @@ func (f Finder) FindAll(names []string) []Match {
 	if f.aliases != nil {
 		for i, s := range f.aliases.findAll(names) {
 			if n, ok := f.snapshot.ByID(s.id); ok && s.likeness != unlike {
-				matches[i] = Match{n}
+				matches[i] = Match{Node: n}
 			}
 		}
 	}
@@ -102,9 +105,9 @@ func (f Finder) FindAll(names []string) []Match {
 			continue
 		}
 		if n, ok := f.snapshot.Find(names[i]); ok {
-			matches[i] = Match{n}
-		} else if m.Known() && !sameHost(m.Name(), names[i]) {
-			matches[i] = Match{}
+			matches[i] = Match{Node: n}
+		} else if retired := f.snapshot.Retired(names[i]); retired || m.Known() && !sameHost(m.Name(), names[i]) {
+			matches[i] = Match{retired: retired}
 		}
 	}
 	return matches

@@ -80,6 +80,11 @@ func (a Advice) Place(req Request, rng *rand.Rand) ([]Choice, error) {
 	case req.Spread != "" && spread == nil && a.Len() > 0:
 		return nil, fmt.Errorf("no node has the label %q to spread over", req.Spread)
 	}
+	for name := range req.Selector {
+		if a.Label(name) == nil && a.Len() > 0 {
+			return nil, fmt.Errorf("no node has the label %q to select by", name)
+		}
+	}
 	options := a.options(req, spread, rng)
 
 	// Only the first few of each group can be chosen: as many as turns are needed to fill the count.
@@ -136,7 +141,7 @@ func (a Advice) options(req Request, spread *fleet.Label, rng *rand.Rand) iter.S
 		for i := range a.distinct(req.Candidates, stands) {
 			name, m := req.Candidates[i], matches[i]
 			if m.Known() && selected(m.Node) && !offer(m.Node, stands[i], name) ||
-				!m.Known() && len(req.Selector) == 0 && !yield(option{name: name, cost: a.cost(Typical, a.typical, rng)}) {
+				!m.Known() && !m.retired && len(req.Selector) == 0 && !yield(option{name: name, cost: a.cost(Typical, a.typical, rng)}) {
 				return
 			}
 		}

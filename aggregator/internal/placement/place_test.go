@@ -53,6 +53,24 @@ func place(t *testing.T, a Advice, seed uint64, count int, req Request) (names [
 	return names
 }
 
+func TestARetiredNodeGetsNoWorkEvenFromAStaleRanking(t *testing.T) {
+	s := fleettest.Snapshot(now, fleettest.Node{Name: "old", Flags: fleet.Retired}, fleettest.Node{Name: "new"})
+	for _, at := range []time.Time{now, now.Add(time.Hour)} {
+		a := new(Names).In(s).Advise(at)
+		if got := place(t, a, 1, 2, Request{Candidates: List{"old", "new"}}); !slices.Equal(got, []string{"new"}) || a.BandOf("old") != Avoid || a.Reason("old") != "retired" {
+			t.Errorf("chose %v; the retired node is %s: %s", got, a.BandOf("old"), a.Reason("old"))
+		}
+	}
+}
+
+func TestAMistypedLabelIsNamed(t *testing.T) {
+	for _, req := range []Request{{Spread: "rakc"}, {Selector: map[string]string{"rakc": "r1"}}} {
+		if _, err := Advise(mixed(), now).Place(req, nil); err == nil || !strings.Contains(err.Error(), `"rakc"`) {
+			t.Errorf("%+v: got %v", req, err)
+		}
+	}
+}
+
 func TestBands(t *testing.T) {
 	fresh, stale := Advise(mixed(), now), Advise(mixed(), now.Add(time.Hour))
 	for name, want := range map[string]Band{

@@ -40,13 +40,15 @@ func Judge(q Question, advice placement.Advice, list migration.List, budget int)
 	}
 	answer := neutral(len(q.Nodes), advice.Stale)
 	answer.Budget = budget
-	for i, n := range advice.Match(q.Nodes) {
-		if !n.Known() {
-			continue
+	matches := advice.Match(q.Nodes)
+	for i, band := range advice.Bands(matches) {
+		v := Verdict{Band: band}
+		if n := matches[i]; n.Known() {
+			v.Known, v.Rank = true, n.Rank()
+			v.Reason, v.Migrate = listed[n.Name()]
 		}
-		v := Verdict{Known: true, Band: advice.Band(n.Node), Rank: n.Rank()}
-		if v.Reason, v.Migrate = listed[n.Name()]; !v.Migrate && v.Band > placement.Typical {
-			v.Reason = advice.Reason(n.Name())
+		if !v.Migrate && band > placement.Typical {
+			v.Reason = advice.Reason(q.Nodes[i])
 		}
 		answer.Nodes[i] = v
 	}

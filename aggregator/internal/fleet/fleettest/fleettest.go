@@ -25,6 +25,7 @@ type Node struct {
 func Snapshot(at time.Time, nodes ...Node) *fleet.Snapshot {
 	var roster fleet.Roster
 	scored := make([]fleet.Scored, len(nodes))
+	var retired []fleet.ID
 	status := make([]fleet.Status, len(nodes))
 	for i, n := range nodes {
 		id := roster.Add(n.Name)
@@ -33,6 +34,9 @@ func Snapshot(at time.Time, nodes ...Node) *fleet.Snapshot {
 			labels = append(labels, wire.Label{Name: name, Value: n.Labels[name]})
 		}
 		roster.SetLabels(id, labels)
+		if n.Flags.Has(fleet.Retired) {
+			retired = append(retired, id)
+		}
 		if n.LastSeen.IsZero() {
 			n.LastSeen = at
 		}
@@ -41,5 +45,5 @@ func Snapshot(at time.Time, nodes ...Node) *fleet.Snapshot {
 	}
 	directory := roster.Freeze()
 	blank := fleet.Ranking{Time: at, Horizon: 24 * time.Hour, Model: fleet.Model{Kind: "test"}}
-	return fleet.NewSnapshot(directory, blank.With(directory, scored, nil), status)
+	return fleet.NewSnapshot(directory, blank.With(directory, scored, nil).With(directory, nil, retired), status)
 }
