@@ -163,6 +163,8 @@ func testWatch(t *testing.T, b *broker.Broker) {
 	}
 	expect("old true")
 	expect("ready")
+	_, err = numbers(b, "watched-not").Put(ctx, "other", new(3))
+	ok(t, err)
 	_, err = table.Put(ctx, "new", new(2))
 	ok(t, err)
 	expect("new true")

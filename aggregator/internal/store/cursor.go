@@ -15,14 +15,8 @@ import (
 	"github.com/nodecast/nodecast/common/bus"
 )
 
-const (
-	// A page is small enough to cross a network well within attemptTimeout.
-	pageMessages, pageBytes = 4096, 4 << 20
-	// pollInterval bounds the delay when a nudge is lost, or came before a replica had the message.
-	pollInterval = 500 * time.Millisecond
-	// auditInterval is how often an idle reader checks that its stream was not replaced.
-	auditInterval = 10 * time.Second
-)
+// A page is small enough to cross a network well within attemptTimeout.
+const pageMessages, pageBytes = 4096, 4 << 20
 
 // message is one stored message.
 type message struct {
@@ -107,12 +101,18 @@ func (c *cursor) fetch(ctx context.Context) (page []message, more bool, err erro
 			return page, msg.Header.Get(server.JSNumPending) != "0", nil
 		}
 		previous = msg.Header.Get(server.JSSequence)
-		seq, err := strconv.ParseUint(previous, 10, 64)
+		m, err := directMessage(msg)
 		if err != nil {
 			return page, true, err
 		}
-		page = append(page, message{subject: msg.Header.Get(server.JSSubject), seq: seq, header: msg.Header, data: msg.Data})
+		page = append(page, m)
 	}
+}
+
+// directMessage reads a replica's answer to a direct get.
+func directMessage(msg *nats.Msg) (message, error) {
+	seq, err := strconv.ParseUint(msg.Header.Get(server.JSSequence), 10, 64)
+	return message{subject: msg.Header.Get(server.JSSubject), seq: seq, header: msg.Header, data: msg.Data}, err
 }
 
 // visitError is an error of the caller's own, which is never retried.
@@ -159,71 +159,4 @@ func (c *cursor) drain(ctx context.Context, visit func(message) error) error {
 			return errors.Join(fmt.Errorf("reading %s: no replica has message %d", c.stream, end.seq), ctx.Err())
 		}
 	}
-}
-
-// rewindIfReplaced starts again if the stream is shorter than what was read of it.
-func (c *cursor) rewindIfReplaced(ctx context.Context) error {
-	state, err := c.state(ctx, c.stream)
-	if err == nil && state.LastSeq < c.position {
-		c.position = 0
-	}
-	return err
-}
-
-func nudgeSubject(topic string) string { return "nodecast.changed." + topic }
-
-// nudge wakes the followers of a topic on every aggregator.
-func (s *Store) nudge(topic string) {
-	_ = s.conn.Publish(nudgeSubject(topic), nil) // followers also poll
-}
-
-// follow visits what is stored, calls ready, then visits messages as they come.
-// It waits out any outage, and ends only with ctx or an error from visit or ready.
-func (c *cursor) follow(ctx context.Context, topic string, visit func(message) error, ready func() error) error {
-	nudged := make(chan struct{}, 1)
-	sub, err := c.conn.Subscribe(nudgeSubject(topic), func(*nats.Msg) {
-		select {
-		case nudged <- struct{}{}:
-		default:
-		}
-	})
-	if err != nil {
-		return err
-	}
-	defer sub.Unsubscribe() //nolint:errcheck // it fails only if the connection has closed
-	poll, audit := time.NewTicker(pollInterval), time.NewTicker(auditInterval)
-	defer poll.Stop()
-	defer audit.Stop()
-	for caughtUp := false; ctx.Err() == nil; {
-		var more bool
-		if caughtUp {
-			more, err = c.advance(ctx, visit)
-		} else if err = c.rewindIfReplaced(ctx); err == nil {
-			if err = c.drain(ctx, visit); err == nil {
-				caughtUp = true
-				if err := ready(); err != nil {
-					return err
-				}
-			}
-		}
-		if own, ok := errors.AsType[visitError](err); ok {
-			return own.error
-		}
-		if c.conn.IsClosed() {
-			return nats.ErrConnectionClosed
-		}
-		if more && err == nil {
-			continue
-		}
-		select {
-		case <-ctx.Done():
-		case <-nudged:
-		case <-poll.C:
-		case <-audit.C:
-			once, cancel := context.WithTimeout(ctx, attemptTimeout)
-			_ = c.rewindIfReplaced(once) // the next audit tries again
-			cancel()
-		}
-	}
-	return ctx.Err()
 }
