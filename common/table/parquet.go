@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	parquetBatch = 256     // rows read at a time
+	parquetBatch = 256     // rows read or written at a time
 	parquetGroup = 1 << 17 // rows in a written group, which bounds the writer's memory
 )
 
@@ -153,7 +153,8 @@ type parquetSink struct {
 	out     io.Writer
 	columns []string
 	writer  *parquet.GenericWriter[any]
-	values  parquet.Row
+	values  []parquet.Value // of the rows not yet handed over
+	rows    []parquet.Row
 }
 
 func (s *parquetSink) start(first []Cell) {
@@ -183,7 +184,7 @@ func (s *parquetSink) row(cells []Cell) error {
 	if s.writer == nil {
 		s.start(cells)
 	}
-	s.values = s.values[:0]
+	first := len(s.values)
 	for i, c := range cells {
 		v, defined := parquet.NullValue(), 1
 		switch {
@@ -202,13 +203,24 @@ func (s *parquetSink) row(cells []Cell) error {
 		}
 		s.values = append(s.values, v.Level(0, defined, i))
 	}
-	_, err := s.writer.WriteRows([]parquet.Row{s.values})
+	if s.rows = append(s.rows, s.values[first:]); len(s.rows) < parquetBatch {
+		return nil
+	}
+	return s.flush()
+}
+
+func (s *parquetSink) flush() error {
+	_, err := s.writer.WriteRows(s.rows)
+	s.values, s.rows = s.values[:0], s.rows[:0]
 	return err
 }
 
 func (s *parquetSink) close() error {
 	if s.writer == nil {
 		s.start(make([]Cell, len(s.columns)))
+	}
+	if err := s.flush(); err != nil {
+		return err
 	}
 	return s.writer.Close()
 }

@@ -88,6 +88,28 @@ type csvSink struct {
 	out    *csv.Writer
 	record []string
 	buf    []byte
+	recent []formatted // by a hash of the number
+}
+
+type formatted struct {
+	kind cellKind
+	bits uint64
+	text string
+}
+
+// format remembers what it wrote: the times and rounded readings of a large table repeat endlessly.
+func (s *csvSink) format(c Cell) string {
+	const slotBits, golden = 15, 0x9e3779b97f4a7c15
+	if s.recent == nil {
+		s.recent = make([]formatted, 1<<slotBits)
+	}
+	bits := math.Float64bits(c.number)
+	slot := &s.recent[(bits^bits>>32)*golden>>(64-slotBits)]
+	if slot.kind != c.kind || slot.bits != bits {
+		s.buf = c.appendPlain(s.buf[:0])
+		*slot = formatted{c.kind, bits, string(s.buf)}
+	}
+	return slot.text
 }
 
 func (s *csvSink) row(cells []Cell) error {
@@ -95,8 +117,7 @@ func (s *csvSink) row(cells []Cell) error {
 	for _, c := range cells {
 		text := c.text
 		if c.kind != textCell {
-			s.buf = c.appendPlain(s.buf[:0])
-			text = string(s.buf)
+			text = s.format(c)
 		} else if isFormula(text) {
 			text = "'" + text
 		}

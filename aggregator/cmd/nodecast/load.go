@@ -2,13 +2,17 @@ package main
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/nodecast/nodecast/aggregator/internal/client"
 	"github.com/nodecast/nodecast/aggregator/internal/ingest"
@@ -39,24 +43,9 @@ func loadCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		var total live.Loaded
-		tooOld, err := transfer.Parts(fleet, time.Now(), func(part *live.Recorded, done int) error {
-			data, err := transfer.Part.Encode(part)
-			if err != nil {
-				return err
-			}
-			answer, err := server.Stream(ctx, http.MethodPost, "/internal/history", "application/octet-stream", bytes.NewReader(data))
-			if err != nil {
-				return fmt.Errorf("loading %s: %w", args[0], err)
-			}
-			var added live.Loaded
-			err = errors.Join(json.NewDecoder(answer).Decode(&added), answer.Close())
-			total = live.Loaded{Nodes: total.Nodes + added.Nodes, Hours: total.Hours + added.Hours, Records: total.Records + added.Records}
-			reader.meter.Step("loading nodes", done, fleet.Len())
-			return err
-		})
+		total, tooOld, err := sendParts(ctx, server, fleet, func(done int) { reader.meter.Step("loading nodes", done, fleet.Len()) })
 		if reader.meter.Done(); err != nil {
-			return err
+			return fmt.Errorf("loading %s: %w", args[0], err)
 		}
 		if tooOld > 0 {
 			cli.Say(cmd, "Left out %d hourly samples from before the last %d days, which are all that the live models learn from.", tooOld, ingest.MaxDays)
@@ -73,4 +62,33 @@ func loadCommand() *cobra.Command {
 		return nil
 	}
 	return cmd
+}
+
+// sendParts keeps two parts on their way, so that one's records are synced while the next one's samples are packed.
+func sendParts(ctx context.Context, server *client.Client, fleet *dataset.Recording, progress func(done int)) (total live.Loaded, tooOld int, err error) {
+	var mu sync.Mutex
+	sending, ctx := errgroup.WithContext(ctx)
+	sending.SetLimit(2)
+	tooOld, err = transfer.Parts(fleet, time.Now(), func(part *live.Recorded, done int) error {
+		data, err := transfer.Part.Encode(part)
+		if err != nil {
+			return err
+		}
+		sending.Go(func() error {
+			answer, err := server.Stream(ctx, http.MethodPost, "/internal/history", "application/octet-stream", bytes.NewReader(data))
+			if err != nil {
+				return err
+			}
+			var added live.Loaded
+			err = errors.Join(json.NewDecoder(answer).Decode(&added), answer.Close())
+			mu.Lock()
+			defer mu.Unlock()
+			total = live.Loaded{Nodes: total.Nodes + added.Nodes, Hours: total.Hours + added.Hours, Records: total.Records + added.Records}
+			return err
+		})
+		progress(done)
+		return ctx.Err()
+	})
+	err = cmp.Or(sending.Wait(), err)
+	return total, tooOld, err
 }

@@ -29,6 +29,7 @@ func Parts(r *dataset.Recording, now time.Time, send func(part *live.Recorded, d
 	}
 	part, size := &live.Recorded{Signals: r.Signals()}, 0
 	var values []float32
+	byStep := map[int32][]history.Rollup{} // the order of storage, which spares the aggregator a sort
 	for id := range dataset.NodeID(r.Len()) {
 		b := r.Biography(id)
 		for _, step := range b.Steps {
@@ -38,13 +39,16 @@ func Parts(r *dataset.Recording, now time.Time, send func(part *live.Recorded, d
 				continue
 			}
 			values = r.Get(id, at, values)
-			means := history.Gather(nil, values, 1)
-			part.Rollups = append(part.Rollups, history.Rollup{Node: fleet.ID(len(part.Nodes)), Time: min(wire.At(at), wire.At(r.Last)), Means: means})
+			means := history.Gather(make(history.Means, len(values)), values, 1)
+			byStep[step] = append(byStep[step], history.Rollup{Node: fleet.ID(len(part.Nodes)), Time: min(wire.At(at), wire.At(r.Last)), Means: means})
 			size += 2 + len(means)
 		}
 		part.Nodes = append(part.Nodes, profileOf(r.Name(id), b, begun))
 		part.Records = append(part.Records, recordsOf(r.Name(id), b)...)
 		if size >= partValues || len(part.Nodes) == partNodes || int(id)+1 == r.Len() {
+			for _, step := range slices.Sorted(maps.Keys(byStep)) {
+				part.Rollups, byStep[step] = append(part.Rollups, byStep[step]...), byStep[step][:0]
+			}
 			if err := send(part, int(id)+1); err != nil {
 				return tooOld, err
 			}
