@@ -2,6 +2,7 @@ package history
 
 import (
 	"fmt"
+	"sync"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -18,6 +19,9 @@ var (
 	decompressor, _ = zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxBlob), zstd.WithDecoderConcurrency(0))
 )
 
+// scratch spares the collector gigabytes when history is read. Decoding copies all that it keeps.
+var scratch = sync.Pool{New: func() any { return new([]byte) }}
+
 // Compress stores a value in its sealed format, inside a zstd frame.
 func Compress[T any](format durable.Format[T], v *T) ([]byte, error) {
 	sealed, err := format.Encode(v)
@@ -29,9 +33,11 @@ func Compress[T any](format durable.Format[T], v *T) ([]byte, error) {
 
 // Decompress reads what Compress wrote.
 func Decompress[T any](format durable.Format[T], data []byte) (*T, error) {
-	sealed, err := decompressor.DecodeAll(data, nil)
-	if err != nil {
+	sealed := scratch.Get().(*[]byte)
+	defer scratch.Put(sealed)
+	var err error
+	if *sealed, err = decompressor.DecodeAll(data, (*sealed)[:0]); err != nil {
 		return nil, fmt.Errorf("%w: %w", durable.ErrDamaged, err)
 	}
-	return format.Decode(sealed)
+	return format.Decode(*sealed)
 }
