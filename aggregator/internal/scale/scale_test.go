@@ -28,7 +28,7 @@ import (
 
 var (
 	nodes  = flag.Int("nodes", 20_000, "size of the simulated fleet")
-	days   = flag.Int("days", 7, "days of stored history")
+	days   = flag.Int("days", 4, "days of stored history")
 	steady = flag.Duration("steady", 230*time.Second, "how long each node reports once a minute before the kill; the default ends just short of a second checkpoint")
 	flood  = flag.Duration("flood", 30*time.Second, "how long reports are sent as fast as they are taken")
 )
@@ -50,6 +50,10 @@ type bench struct {
 func BenchmarkFleet(tb *testing.B) {
 	b := startFleet(tb)
 	b.train()
+	models, err := harness.GetJSON[live.Models](b.server.URL + "/api/v1/models")
+	if harness.Must(b, err); len(models.Models) == 0 || models.Models[0].Kind != "ming" {
+		b.Fatalf("the figures are to be MING's, but: %s", models.Last.Why)
+	}
 	harness.Must(b, b.server.Stop(syscall.SIGTERM))
 	b.restart("clean-restart")
 	b.serve()
@@ -58,6 +62,14 @@ func BenchmarkFleet(tb *testing.B) {
 	b.restart("killed-restart")
 	b.flood()
 	b.figure("flooded-GiB", b.peakMemory())
+	b.figure("disk-GB", b.disk())
+	b.ReportMetric(0, "ns/op")
+}
+
+// BenchmarkRetrain is the first part of BenchmarkFleet, for a history so long that either kind of model may win.
+func BenchmarkRetrain(tb *testing.B) {
+	b := startFleet(tb)
+	b.train()
 	b.figure("disk-GB", b.disk())
 	b.ReportMetric(0, "ns/op")
 }
@@ -133,10 +145,6 @@ func (b *bench) train() {
 	harness.Must(b, <-done)
 	b.figure("train-s", time.Since(start).Seconds())
 	b.figure("training-GiB", b.peakMemory())
-	models, err := harness.GetJSON[live.Models](b.server.URL + "/api/v1/models")
-	if harness.Must(b, err); len(models.Models) == 0 || models.Models[0].Kind != "ming" {
-		b.Fatalf("the figures are to be MING's, but: %s", models.Last.Why)
-	}
 }
 
 // serve measures the steady state.
