@@ -9,8 +9,6 @@ import (
 )
 
 const (
-	// enough is the share of a loss that a culprit must explain. At most one can pass it.
-	enough = 0.5
 	// segments is how many parts a period is cut into, to tell a trend from a step.
 	segments = 8
 	// fewest is the least number of parts in which the two can be told apart.
@@ -48,7 +46,7 @@ func (l *Ledger) Name(onset time.Duration) finding.Culprit {
 		if continuing {
 			share = min(share, recent.growth(a.Held, 1)/recent.loss)
 		}
-		if share > enough && (share > most || share == most && path < best.Cgroup) {
+		if share > finding.Enough && (share > most || share == most && path < best.Cgroup) {
 			most = share
 			best = finding.Culprit{
 				Kind: a.Kind, Name: a.Name, Cgroup: path, Share: min(share, 1),

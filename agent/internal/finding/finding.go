@@ -66,6 +66,10 @@ const (
 	Slab      CulpritKind = "slab"
 )
 
+// Enough is the share of a loss that a culprit must pass, to be named and to be
+// restarted: more than all else together, so at most one can.
+const Enough = 0.5
+
 // Culprit is what took most of a lost resource.
 type Culprit struct {
 	Kind CulpritKind

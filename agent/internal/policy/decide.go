@@ -12,10 +12,6 @@ import (
 	"github.com/nodecast/nodecast/common/wire"
 )
 
-// explains is the share of a loss above which a unit is restarted: more than all else together.
-// It must be no more than makes a culprit, or a reboot would need less evidence than a restart.
-const explains = 0.5
-
 // Situation is all that a decision rests on.
 type Situation struct {
 	Look    *finding.Look
@@ -93,7 +89,7 @@ func decideFor(c *Config, s Situation, f finding.Finding) Decision {
 // remedies lists what could mend a finding, smallest first, whatever the operator allows.
 func remedies(f finding.Finding) []Step {
 	var steps []Step
-	if f.Culprit.Kind == finding.Unit && f.Culprit.Share > explains && restartable(f.Culprit.Name) {
+	if f.Culprit.Kind == finding.Unit && f.Culprit.Share > finding.Enough && restartable(f.Culprit.Name) {
 		steps = append(steps, Step{f.Resource, wire.RemedyRestart, f.Culprit.Name})
 	}
 	steps = append(steps, Step{Resource: f.Resource, Remedy: wire.RemedyCommand})
