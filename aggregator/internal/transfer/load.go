@@ -29,6 +29,7 @@ func Parts(r *dataset.Recording, now time.Time, send func(part *live.Recorded, d
 	}
 	part, size := &live.Recorded{Signals: r.Signals()}, 0
 	var values []float32
+	var means history.Means
 	byStep := map[int32][]history.Rollup{} // the order of storage, which spares the aggregator a sort
 	for id := range dataset.NodeID(r.Len()) {
 		b := r.Biography(id)
@@ -39,8 +40,8 @@ func Parts(r *dataset.Recording, now time.Time, send func(part *live.Recorded, d
 				continue
 			}
 			values = r.Get(id, at, values)
-			means := history.Gather(make(history.Means, len(values)), values, 1)
-			byStep[step] = append(byStep[step], history.Rollup{Node: fleet.ID(len(part.Nodes)), Time: min(wire.At(at), wire.At(r.Last)), Means: means})
+			means = history.Gather(means, values, 1)
+			byStep[step] = append(byStep[step], history.Rollup{Node: fleet.ID(len(part.Nodes)), Time: min(wire.At(at), wire.At(r.Last)), Means: slices.Clone(means)})
 			size += 2 + len(means)
 		}
 		part.Nodes = append(part.Nodes, profileOf(r.Name(id), b, begun))
