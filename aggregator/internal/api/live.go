@@ -19,7 +19,7 @@ func answer[O any](out O, err error) (O, error) {
 	switch {
 	case invalid:
 		err = huma.Error422UnprocessableEntity(err.Error())
-	case errors.Is(err, live.ErrNoNode), errors.Is(err, outcome.ErrNoRecord), errors.Is(err, trainer.ErrNoModel):
+	case errors.Is(err, fleet.ErrNoNode), errors.Is(err, outcome.ErrNoRecord), errors.Is(err, trainer.ErrNoModel):
 		err = huma.Error404NotFound(err.Error())
 	case errors.Is(err, live.ErrStarting):
 		err = huma.Error503ServiceUnavailable(err.Error())

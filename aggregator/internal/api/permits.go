@@ -56,9 +56,6 @@ func Permits(s *Server, permits *permit.Service) {
 			Limit int       `query:"limit" default:"100" minimum:"1"`
 		}) (Actions, error) {
 			entries, err := permits.Actions(ctx, permit.Filter{Node: in.Node, Since: in.Since, Limit: in.Limit})
-			if errors.Is(err, permit.ErrNoNode) {
-				err = huma.Error404NotFound(err.Error())
-			}
-			return Actions{entries}, err
+			return answer(Actions{entries}, err)
 		})
 }

@@ -3,6 +3,8 @@
 package fleet
 
 import (
+	"errors"
+	"fmt"
 	"iter"
 	"time"
 
@@ -90,6 +92,14 @@ func (s *Snapshot) Find(name string) (Node, bool) {
 	return Node{s, id}, ok && s.ranking.Has(id)
 }
 
+// ErrNoNode is the answer for a name that no node has reported under.
+var ErrNoNode = errors.New("no such node")
+
+// NeverReported is ErrNoNode for a name, with what to try.
+func NeverReported(name string) error {
+	return fmt.Errorf("%w: %q has never reported; `nodecast rank` lists those that have", ErrNoNode, name)
+}
+
 // Knows reports whether a node has ever been heard of, even if it is not ranked.
 func (s *Snapshot) Knows(name string) bool {
 	_, ok := s.directory.Find(name)
@@ -110,6 +120,14 @@ func (s *Snapshot) Labels() []*Label { return s.directory.labels }
 
 // Label finds a label by name. It is nil, which is usable, if no node has it.
 func (s *Snapshot) Label(name string) *Label { return s.directory.Label(name) }
+
+// CheckLabel refuses a label that no node has, unless there are no nodes to have it yet.
+func (s *Snapshot) CheckLabel(name string) error {
+	if s.Label(name) == nil && s.Len() > 0 {
+		return fmt.Errorf("no node has the label %q", name)
+	}
+	return nil
+}
 
 // Node is a handle on one node of a Snapshot, as cheap to copy as a string.
 type Node struct {

@@ -115,7 +115,7 @@ func TestHintsMaintenanceAndRetirementShowInTheRanking(t *testing.T) {
 		}
 	}
 
-	if _, err := r.AddRecord(t.Context(), outcome.Record{Node: "d", Kind: outcome.Failure}); !errors.Is(err, ErrNoNode) {
+	if _, err := r.AddRecord(t.Context(), outcome.Record{Node: "d", Kind: outcome.Failure}); !errors.Is(err, fleet.ErrNoNode) {
 		t.Errorf("a failure of an unknown node: %v", err)
 	}
 	added := must(r.AddRecord(t.Context(), outcome.Record{Node: "a", Kind: outcome.Failure}))

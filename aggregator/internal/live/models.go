@@ -84,7 +84,7 @@ func (s *Service) Explain(name string) (Explanation, error) {
 	}
 	n, ok := v.snapshot.Find(name)
 	if !ok {
-		return Explanation{}, fmt.Errorf("%w in the ranking: %q is retired, or has only just appeared", ErrNoNode, name)
+		return Explanation{}, fmt.Errorf("%w in the ranking: %q is retired, or has only just appeared", fleet.ErrNoNode, name)
 	}
 	e := Explanation{Ranked: RankedOf(n), Of: v.snapshot.Len(), Model: v.snapshot.Model, Reasons: []Reason{}}
 	for _, r := range v.ranker.Explain(dataset.NodeID(id)) {

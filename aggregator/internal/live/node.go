@@ -1,8 +1,6 @@
 package live
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -15,13 +13,10 @@ import (
 	"github.com/nodecast/nodecast/models/dataset"
 )
 
-// ErrNoNode is the answer for a name that no node has reported under.
-var ErrNoNode = errors.New("no such node")
-
 func (v *view) find(name string) (fleet.ID, error) {
 	id, ok := v.session.ledger.Features.Find(name)
 	if !ok || ingest.Lost(name) {
-		return 0, fmt.Errorf("%w: %q has never reported; `nodecast rank` lists those that have", ErrNoNode, name)
+		return 0, fleet.NeverReported(name)
 	}
 	return fleet.ID(id), nil
 }

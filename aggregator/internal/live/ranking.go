@@ -99,9 +99,10 @@ func (q Query) Matcher(s *fleet.Snapshot) (func(fleet.Node) bool, error) {
 		if !ok {
 			return nil, InvalidError{fmt.Errorf("label %q: write it as rack=r12", pair)}
 		}
-		if labels[i] = s.Label(name); labels[i] == nil && s.Len() > 0 {
-			return nil, InvalidError{fmt.Errorf("no node has the label %q", name)}
+		if err := s.CheckLabel(name); err != nil {
+			return nil, InvalidError{err}
 		}
+		labels[i] = s.Label(name)
 		if codes[i], ok = labels[i].Lookup(value); !ok {
 			codes[i] = -1
 		}

@@ -19,9 +19,6 @@ import (
 // ErrNoPermit is the answer to releasing a permit that is not held.
 var ErrNoPermit = errors.New("holds no permit")
 
-// ErrNoNode is the answer to asking for the actions of a node that never reported.
-var ErrNoNode = errors.New("no node is named")
-
 // Service is one aggregator's part in permits. Every replica shows and controls them; only the leader grants.
 type Service struct {
 	broker   *broker.Broker

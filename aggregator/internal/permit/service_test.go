@@ -223,7 +223,7 @@ func TestTheTrailIsDurableBoundedAndCountsOnce(t *testing.T) {
 	if _, err := r.Actions(t.Context(), Filter{Node: "a0"}); err != nil {
 		t.Errorf("a node with no actions: %v", err)
 	}
-	if _, err := r.Actions(t.Context(), Filter{Node: "typo"}); !errors.Is(err, ErrNoNode) {
+	if _, err := r.Actions(t.Context(), Filter{Node: "typo"}); !errors.Is(err, fleet.ErrNoNode) {
 		t.Errorf("an unknown node: got %v", err)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nodecast/nodecast/aggregator/internal/fleet"
 	"github.com/nodecast/nodecast/aggregator/internal/store"
 	"github.com/nodecast/nodecast/common/durable"
 	"github.com/nodecast/nodecast/common/wire"
@@ -202,8 +203,8 @@ func (s *Service) Actions(ctx context.Context, f Filter) ([]Entry, error) {
 		}
 	}
 	s.trail.mu.Unlock()
-	if fleet := s.fleet(); f.Node != "" && len(picked) == 0 && !fleet.Time.IsZero() && !fleet.Knows(f.Node) {
-		return nil, fmt.Errorf("%w %q; `nodecast rank` lists the names", ErrNoNode, f.Node)
+	if ranked := s.fleet(); f.Node != "" && len(picked) == 0 && !ranked.Time.IsZero() && !ranked.Knows(f.Node) {
+		return nil, fleet.NeverReported(f.Node)
 	}
 	slices.SortFunc(picked, func(a, b *record) int { return cmp.Or(b.Time.Compare(a.Time), b.Arrived.Compare(a.Arrived)) })
 	entries := make([]Entry, min(len(picked), cmp.Or(f.Limit, len(picked))))

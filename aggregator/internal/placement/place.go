@@ -77,12 +77,14 @@ func (a Advice) Place(req Request, rng *rand.Rand) ([]Choice, error) {
 		return nil, fmt.Errorf("count must be from 1 to %d", MaxCount)
 	case len(req.Candidates) > MaxCandidates:
 		return nil, fmt.Errorf("%d candidates are more than the limit of %d", len(req.Candidates), MaxCandidates)
-	case req.Spread != "" && spread == nil && a.Len() > 0:
-		return nil, fmt.Errorf("no node has the label %q to spread over", req.Spread)
+	case req.Spread != "":
+		if err := a.CheckLabel(req.Spread); err != nil {
+			return nil, fmt.Errorf("%w to spread over", err)
+		}
 	}
 	for name := range req.Selector {
-		if a.Label(name) == nil && a.Len() > 0 {
-			return nil, fmt.Errorf("no node has the label %q to select by", name)
+		if err := a.CheckLabel(name); err != nil {
+			return nil, fmt.Errorf("%w to select by", err)
 		}
 	}
 	options := a.options(req, spread, rng)

@@ -38,8 +38,7 @@ func Judge(q Question, advice placement.Advice, list migration.List, budget int)
 			listed[e.Node] = e.Reason
 		}
 	}
-	answer := neutral(len(q.Nodes), advice.Stale)
-	answer.Budget = budget
+	answer := Answer{Stale: advice.Stale, Budget: budget, Nodes: make([]Verdict, len(q.Nodes))}
 	matches := advice.Match(q.Nodes)
 	for i, band := range advice.Bands(matches) {
 		v := Verdict{Band: band}
